@@ -1,0 +1,1 @@
+"""A Bayesian spam filter for Postfix. The Python API is `milterd.filter`."""

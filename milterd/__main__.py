@@ -1,0 +1,3 @@
+from milterd.cli import main
+
+main()

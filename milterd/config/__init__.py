@@ -1,0 +1,43 @@
+"""Typed settings. Each field carries its own line of the configuration reference."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from milterd.config.dkim import DkimSettings
+from milterd.config.imap import ImapSettings
+from milterd.config.rules import ListSettings, RuleSettings
+from milterd.config.schema import build, read_toml, setting
+from milterd.config.scoring import BayesSettings, FeatureSettings, StoreSettings
+from milterd.config.serving import AddressSettings, Listener, LogSettings, MetricsSettings
+
+SYSTEM_CONFIG = Path("/etc/milterd/milterd.toml")
+
+
+@dataclass(frozen=True)
+class Config:
+    workers: int = setting(1, "Processes that serve mail.", at_least=1, at_most=256)
+    listen: tuple[Listener, ...] = setting((), "The doors that mail comes through.")
+    addresses: AddressSettings = setting(AddressSettings(), "How a recipient maps to a mailbox.")
+    store: StoreSettings = setting(StoreSettings(), "Where lessons are kept.")
+    features: FeatureSettings = setting(FeatureSettings(), "What is read from a message.")
+    rules: RuleSettings = setting(RuleSettings(), "Which rules apply.")
+    lists: ListSettings = setting(ListSettings(), "Senders who are allowed or denied outright.")
+    bayes: BayesSettings = setting(BayesSettings(), "How features become a verdict.")
+    dkim: DkimSettings = setting(DkimSettings(), "How signatures are verified.")
+    imap: ImapSettings | None = setting(None, "Learning from Junk. Left out: off.")
+    log: LogSettings = setting(LogSettings(), "Logs, on standard error.")
+    metrics: MetricsSettings = setting(MetricsSettings(), "Prometheus metrics.")
+    file: Path | None = None
+
+
+def load_config(path: Path | None = None) -> Config:
+    """Read `path`, else `./milterd.toml`, else the system's file; with none of them, the defaults."""
+    path = path or next((p for p in (Path("milterd.toml"), SYSTEM_CONFIG) if os.path.lexists(p)), None)
+    folder = path.absolute().parent if path else Path.cwd()
+    config = build(Config, read_toml(path) if path else {}, str(path), folder)
+    store = config.store
+    if not store.path and not store.url:
+        store = dataclasses.replace(store, path=folder / "counts.db")
+    return dataclasses.replace(config, store=store, file=path.absolute() if path else None)

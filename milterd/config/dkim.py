@@ -1,0 +1,13 @@
+"""Settings for DKIM verification."""
+
+from dataclasses import dataclass
+
+from milterd.config.endpoint import Endpoint
+from milterd.config.schema import setting
+
+
+@dataclass(frozen=True)
+class DkimSettings:
+    verify: bool = setting(True, "Whether signatures are verified.")
+    resolver: Endpoint | None = setting(None, "The DNS server to ask. Left out: the system's.")
+    timeout: float = setting(2.0, "Seconds for all of one message's key look-ups.", at_least=0.05)

@@ -1,0 +1,52 @@
+"""Settings for what is read from a message, how it is scored, and where lessons are kept."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from milterd.config.schema import setting
+
+Source = Literal["words", "pairs", "subject", "headers", "links", "rules", "dkim", "tfidf", "embeddings"]
+Method = Literal["default", "textbook"]
+
+
+@dataclass(frozen=True)
+class StoreSettings:
+    path: Path | None = setting(None, "The SQLite file. Left out: `counts.db` beside the configuration.")
+    url: str | None = setting(None, "A `postgresql://` URL, in place of `path`, for several MX hosts.")
+    keep_days: int = setting(365, "Lessons expire after this; corrections last 3 times as long.", at_least=1)
+    max_lessons: int = setting(200_000, "Past this the oldest lessons expire, corrections last.", at_least=10)
+    personal_memory_mb: int = setting(64, "Memory for personal models in each worker.", at_least=1)
+
+    def __post_init__(self) -> None:
+        if self.path and self.url:
+            raise ValueError("set path or url, not both")
+        if self.url and not self.url.startswith(("postgresql://", "postgres://")):
+            raise ValueError("url must start with postgresql://")
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    sources: tuple[Source, ...] = setting(
+        ("words", "pairs", "subject", "headers", "links", "rules", "dkim"), "Where features come from."
+    )
+    embedding_model: str = setting(
+        "Xenova/all-MiniLM-L6-v2", "For `embeddings`: a model's name on Hugging Face."
+    )
+    embedding_folder: Path | None = setting(None, "For `embeddings`: a folder that holds the model.")
+
+    def __post_init__(self) -> None:
+        if not self.sources:
+            raise ValueError("sources is empty, so there would be nothing to score")
+
+
+@dataclass(frozen=True)
+class BayesSettings:
+    method: Method = setting("default", "`textbook` counts each message once and does not calibrate.")
+    smoothing: float | None = setting(None, "Left out: 1 for `textbook`, else the tuned value.", at_least=0)
+    threshold: float = setting(0.9, "Mail above this probability is flagged.", at_least=0.5, at_most=1)
+    flag: bool = setting(True, "`false` runs beside another filter: its `X-Spam-Flag` stays and we add none.")
+
+    def __post_init__(self) -> None:
+        if self.smoothing == 0 and self.method == "default":
+            raise ValueError('smoothing = 0 needs method = "textbook"')
