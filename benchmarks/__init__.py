@@ -1,0 +1,1 @@
+"""Measurements of milterd. Run each from the checkout, as `python -m benchmarks.NAME`."""
