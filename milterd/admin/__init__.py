@@ -1,0 +1,1 @@
+"""What an administrator runs: `init`, `doctor`, `demo`, and trying rules."""
