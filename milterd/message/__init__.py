@@ -1,0 +1,1 @@
+"""Read raw mail as a person would see it, find it on disk, and edit its headers."""

@@ -1,0 +1,20 @@
+"""Registered domains, by the Public Suffix List."""
+
+from functools import cache, lru_cache
+from typing import Any
+
+
+@cache
+def _suffixes() -> Any:
+    # Reading the list takes tens of milliseconds, which a command without links need not pay.
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+@lru_cache(maxsize=20_000)
+def registered_domain(host: str) -> str:
+    """`news.example.co.uk` gives `example.co.uk`. An IP address or a bare suffix gives itself."""
+    if host.startswith("[") or host.rpartition(".")[2].isdigit():
+        return host
+    return _suffixes().privatesuffix(host) or host

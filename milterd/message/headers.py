@@ -1,0 +1,138 @@
+"""The header block (RFC 5322 §2.2): find its end, read its fields, and edit it without touching the rest."""
+
+import binascii
+import re
+from collections.abc import Sequence
+from functools import cache
+from urllib.parse import unquote_to_bytes
+
+from milterd.message import limits
+from milterd.message.text import decode_text
+from milterd.message.transfer import decode_base64
+
+Header = tuple[str, str]
+
+_VALUE = rb"[ \t]*+:.*+(?:\n[ \t].*+)*+(?:\n|\Z)"
+# As in Postfix, the block ends at the first line that is no header, blank or not.
+_BLOCK = re.compile(rb"(?:[!-9;-~]++" + _VALUE + rb")*+")
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>*From (?![ \t]*:).*\n)?")
+_ENCODED_WORD = re.compile(r"=\?([^?\s]{0,60})\?([BbQq])\?([^?]*+)\?=")
+_PARAMETER = re.compile(r';\s*+([\w.-]++)(\*\d{1,3})?(\*)?\s*+=\s*+(?:"((?:[^"\\]++|\\.)*+)"?|([^;]*+))')
+_QUOTED_PAIR = re.compile(r"\\(.)")
+_ADDRESS_TOKEN = re.compile(r'"((?:[^"\\]++|\\.)*+)"?|<([^<>]*+)>?|\(([^()]*+)\)?|([^"<(]++)')
+_BARE_ADDRESS = re.compile(r"(?<![^\s,;:])[^\s,;:@]++@[^\s,;]++")
+
+
+def header_start(raw: bytes) -> int:
+    """Where the first header starts: past a byte order mark and an mbox `From ` line."""
+    return _end(_PREAMBLE.match(raw))
+
+
+def header_end(raw: bytes, start: int | None = None, end: int | None = None) -> int:
+    """Where the last header's line ends."""
+    return _end(
+        _BLOCK.match(raw, header_start(raw) if start is None else start, len(raw) if end is None else end)
+    )
+
+
+def _end(found: re.Match[bytes] | None) -> int:
+    assert found, "the pattern matches the empty string"
+    return found.end()
+
+
+def read_headers(raw: bytes, start: int, end: int, traits: set[str]) -> tuple[list[Header], int]:
+    """The unfolded headers of `raw[start:end]`, with lower-case names, and where its body starts."""
+    stop = header_end(raw, start, end)
+    block = raw[start : min(stop, start + 2 * limits.HEADER_BYTES)].replace(b"\r", b"")
+    text = block[: limits.HEADER_BYTES].decode(errors="replace")
+    lines = text.replace("\n\t", " ").replace("\n ", " ").split("\n", limits.HEADERS)
+    if len(block) > limits.HEADER_BYTES or (len(lines) > limits.HEADERS and lines.pop()):
+        traits.add(limits.OVER_LIMIT)
+    fields = (line.partition(":") for line in lines if line)
+    headers = [(name.rstrip().lower(), value.strip()) for name, _, value in fields]
+    blank_line = 2 if raw.startswith(b"\r\n", stop, end) else raw.startswith(b"\n", stop, end)
+    return headers, stop + blank_line
+
+
+def decode_words(value: str) -> str:
+    """Decode RFC 2047's encoded words. Neighbours are joined first: senders cut inside a character."""
+    if "=?" not in value:
+        return value
+    pieces = _ENCODED_WORD.split(value)
+    decoded = [pieces[0]]
+    run: list[bytes] = []
+    for at in range(1, len(pieces), 4):
+        charset, encoding, payload, after = pieces[at : at + 4]
+        data = payload.encode()
+        run.append(decode_base64(data) if encoding in "Bb" else binascii.a2b_qp(data, header=True))
+        following = pieces[at + 4].lower() if at + 4 < len(pieces) and not after.strip() else None
+        # ISO 2022 forbids two shifts in a row, and UTF-16 words each carry a byte order mark.
+        if following != charset.lower() or "2022" in charset or "16" in charset:
+            decoded += (
+                decode_text(b"".join(run), charset.partition("*")[0]),
+                after if following is None else "",
+            )
+            run.clear()
+    return "".join(decoded)
+
+
+def parse_parameters(value: str) -> tuple[str, dict[str, str]]:
+    """Split `text/plain; charset=x` (RFC 2045 §5.1), joining and decoding RFC 2231's sections."""
+    parameters: dict[str, str] = {}
+    sections: dict[str, list[tuple[int, bool, str]]] = {}
+    for name, number, encoded, quoted, bare in _PARAMETER.findall(value):
+        text = _QUOTED_PAIR.sub(r"\1", quoted) if "\\" in quoted else quoted or bare.strip()
+        if number or encoded:
+            sections.setdefault(name.lower(), []).append((int(number[1:] or 0), bool(encoded), text))
+        else:
+            parameters.setdefault(name.lower(), text)
+    parameters.update({name: _join_sections(sorted(found)) for name, found in sections.items()})
+    return value.partition(";")[0].partition("(")[0].strip().lower(), parameters
+
+
+def _join_sections(sections: list[tuple[int, bool, str]]) -> str:
+    charset = ""
+    _, encoded, first = sections[0]
+    if encoded and first.count("'") >= 2:
+        charset, _, first = first.split("'", 2)
+        sections[0] = 0, True, first
+    data = (unquote_to_bytes(text) if encoded else text.encode() for _, encoded, text in sections)
+    return decode_text(b"".join(data), charset)
+
+
+def parse_address(value: str) -> tuple[str, str]:
+    """The display name and lower-case address of a header's first mailbox.
+
+    `email.utils.parseaddr` gives up on just the names that pose as another address, and is slow.
+    """
+    name: list[str] = []
+    unquoted: list[str] = []
+    for quoted, angled, comment, text in _ADDRESS_TOKEN.findall(value):
+        if angled:
+            return "".join(name).strip(), angled.strip().lower()
+        name.append(quoted or comment or text)
+        unquoted.append(text)
+    bare = _BARE_ADDRESS.search(" ".join(unquoted))
+    if not bare:
+        return "".join(name).strip(), ""
+    return "".join(name).replace(bare[0], "", 1).strip(), bare[0].lower()
+
+
+def replace_headers(raw: bytes, remove: frozenset[str], add: Sequence[Header]) -> tuple[bytes, memoryview]:
+    """The header block with `add` on top and without `remove`, and the rest of the message, untouched."""
+    # Postfix tolerates an mbox line only as the very first; below ours it would end the headers.
+    start = header_start(raw) if raw.startswith((b"From ", b">")) else 0
+    end = header_end(raw, start)
+    kept = _fields_named(remove).sub(b"", b"\n" + raw[start:end])[1:] if remove else raw[start:end]
+    first_line = raw.find(b"\n")
+    newline = "\n" if first_line >= 0 and raw[max(first_line - 1, 0)] != ord("\r") else "\r\n"
+    added = "".join(f"{name}: {value}{newline}" for name, value in add)
+    if added and end == start and raw.startswith((b" ", b"\t"), start):
+        added += newline  # or the sender's first line would continue our last header
+    return raw[:start] + added.encode(errors="surrogateescape") + kept, memoryview(raw)[end:]
+
+
+@cache
+def _fields_named(names: frozenset[str]) -> re.Pattern[bytes]:
+    choices = b"|".join(re.escape(name.encode()) for name in names)
+    return re.compile(rb"\n(?i:" + choices + rb")[ \t]*+:.*+(?:\n[ \t].*+)*+")

@@ -1,0 +1,109 @@
+"""Turn bytes into text, and text into the one spelling that features and rules compare."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+import webencodings
+
+_INVISIBLE = re.compile(
+    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]+"
+)
+_INSIDE_LATIN_WORD = re.compile(f"[A-Za-z](?!\xad[A-Za-z]){_INVISIBLE.pattern}[A-Za-z]")
+# What composition leaves over is decoration: strike-throughs and piled-up accents.
+_STRAY_MARKS = re.compile("[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff]+")
+_PLAIN_FORMS = str.maketrans(
+    "‘’‚“”„‐‑‒–—−ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢɑɡ", "'''\"\"\"------abcdefghijklmnoprstuvwyzag"
+)
+_TO_LATIN = str.maketrans(
+    "АВЕКМНОРСТУХЅІЈԚԜӀаеорсухѕіјԁһԛԝӏкΑΒΕΖΗΙΚΜΝΟΡΤΥΧαικνορυϲօոսհ",
+    "ABEKMHOPCTYXSIJQWIaeopcyxsijdhqwlkABEZHIKMNOPTYXaikvopuconuh",
+)
+_TO_CYRILLIC = str.maketrans("ABEKMHOPCTYXaeopcyxkunrm", "АВЕКМНОРСТУХаеорсухкипгм")
+_LETTERS = re.compile(r"[^\W\d_]{2,}")
+_LATIN = re.compile("[A-Za-z]")
+_OTHER_ALPHABET = re.compile("[\u0370-\u058f]")
+_CYRILLIC_WORD = re.compile("[\u0400-\u052f]+")
+_UNSPACED = "[\u3040-\u30ff\u3400-\u9fff]"
+_WRAP_IN_UNSPACED = re.compile(f" (?={_UNSPACED})(?<={_UNSPACED} )")
+
+# Normalising sorts combining marks in quadratic time, so it gets short pieces.
+_PIECE = 256
+_LONGEST_CACHED_WORD = 40
+_BLOCK = 64 * 1024
+
+
+def decode_text(data: bytes, charset: str) -> str:
+    """Decode by the WHATWG table of labels. A missing or unknown label means UTF-8."""
+    text: str = webencodings.decode(data, _encoding(charset[:40]))[0]
+    return text
+
+
+@lru_cache(maxsize=256)
+def _encoding(label: str) -> object:
+    return webencodings.lookup(label) or webencodings.UTF8
+
+
+def fold(text: str, traits: set[str] | None = None) -> str:
+    """Lower case, one space between words, disguises undone. `traits` is told of the disguises."""
+    if len(text) <= _BLOCK:
+        return _fold_block(text, traits)
+    return " ".join(filter(None, (_fold_block(block, traits) for block in _blocks(text))))
+
+
+def _blocks(text: str) -> Iterator[str]:
+    """Cut between words, so that a long text never stands in memory as one list of words."""
+    start = 0
+    while start < len(text):
+        end = start + _BLOCK
+        if end < len(text):
+            cut = max(text.rfind(" ", start, end), text.rfind("\n", start, end))
+            end = cut if cut > start else end
+        yield text[start:end]
+        start = end
+
+
+def _fold_block(text: str, traits: set[str] | None) -> str:
+    if text.isascii():
+        return " ".join(text.lower().split())
+    words = text.split()
+    unspaced = False
+    for index in [i for i, word in enumerate(words) if not word.isascii()]:
+        word = words[index]
+        words[index], disguises = (_cached_word if len(word) <= _LONGEST_CACHED_WORD else _fold_word)(word)
+        unspaced = unspaced or words[index] >= "\u3040"
+        if disguises and traits is not None:
+            traits.update(disguises)
+    folded = " ".join(filter(None, words)).lower()
+    return _WRAP_IN_UNSPACED.sub("", folded) if unspaced else folded
+
+
+def _fold_word(word: str) -> tuple[str, tuple[str, ...]]:
+    disguises: tuple[str, ...] = ("invisible-characters",) if _INSIDE_LATIN_WORD.search(word) else ()
+    word = _INVISIBLE.sub("", word)
+    pieces = (word[at : at + _PIECE] for at in range(0, len(word), _PIECE))
+    # A ligature may stand for a whole sentence; no piece gets to grow that much.
+    word = "".join(unicodedata.normalize("NFKC", piece)[: 2 * _PIECE] for piece in pieces)
+    word = word.translate(_PLAIN_FORMS)
+    if _OTHER_ALPHABET.search(word) and _LATIN.search(word):
+        mended = _LETTERS.sub(_in_one_alphabet, word)
+        if mended != word:
+            word, disguises = mended, (*disguises, "look-alikes")
+    word = _STRAY_MARKS.sub("", unicodedata.normalize("NFC", _STRAY_MARKS.sub("", word).casefold()))
+    return " ".join(word.split()), disguises
+
+
+_cached_word = lru_cache(maxsize=20_000)(_fold_word)
+
+
+def _in_one_alphabet(found: re.Match[str]) -> str:
+    """Spell a word that mixes alphabets in the one that it poses as."""
+    word = found[0]
+    if not (_OTHER_ALPHABET.search(word) and _LATIN.search(word)):
+        return word
+    latin, cyrillic = word.translate(_TO_LATIN), word.translate(_TO_CYRILLIC)
+    if not _OTHER_ALPHABET.search(latin):
+        return latin
+    return cyrillic if _CYRILLIC_WORD.fullmatch(cyrillic) else word
