@@ -1,10 +1,42 @@
 """Settings for rules and for the allow and deny lists."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from milterd.config.schema import setting
+
+_LONGEST_DOMAIN = 253
+_DOMAIN = r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*"
+
+
+def ascii_domain(domain: str) -> str:
+    """The one spelling in which domains are compared: lower case, punycode, no final dot."""
+    domain = domain.lower().removesuffix(".")
+    if domain.isascii() or len(domain) > _LONGEST_DOMAIN:  # punycode takes quadratic time
+        return domain
+    # Not the "idna" codec: it follows IDNA 2003, which takes straße.de for strasse.de.
+    labels = domain.split(".")
+    return ".".join(s if s.isascii() else "xn--" + s.encode("punycode").decode() for s in labels)
+
+
+def domain_entry(text: str) -> str:
+    """A domain as a person writes it, in the spelling that is compared. It stands for its subdomains too."""
+    domain = ascii_domain(text.strip().removeprefix("*").removeprefix("."))
+    if not re.fullmatch(_DOMAIN, domain):
+        raise ValueError(f'"{text}" is not a domain such as example.org')
+    return domain
+
+
+def sender_entry(text: str) -> str:
+    """An address or a domain as a person writes it, in the spelling that is compared."""
+    local, _, domain = text.strip().lower().rpartition("@")
+    if local in ("", "*"):
+        return domain_entry(domain)
+    if re.search(r"[\s<>,*@]", local):
+        raise ValueError(f'"{text}" is not one plain address such as ann@example.org')
+    return f"{local}@{domain_entry(domain)}"
 
 
 @dataclass(frozen=True)
@@ -17,6 +49,10 @@ class RuleSettings:
 class SenderList:
     allow: tuple[str, ...] = setting((), "Addresses or domains never flagged, when DKIM vouches for From.")
     deny: tuple[str, ...] = setting((), "Addresses or domains always flagged.")
+
+    def __post_init__(self) -> None:
+        if both := set(map(sender_entry, self.allow)) & set(map(sender_entry, self.deny)):
+            raise ValueError(f'"{min(both)}" is in both allow and deny')
 
 
 @dataclass(frozen=True)

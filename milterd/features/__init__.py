@@ -1,0 +1,1 @@
+"""A read message in, named features out."""

@@ -1,0 +1,53 @@
+"""Traits that no pattern can express, because they compare one part of a message with another."""
+
+import re
+from collections.abc import Callable
+
+from milterd.config.rules import ascii_domain
+from milterd.message.domains import registered_domain
+from milterd.message.headers import parse_address
+from milterd.message.read import Message
+from milterd.message.text import fold
+
+_LONGEST_NAME = 256  # of shown text that is searched; it bounds the patterns below
+_HOST = r"[\w-]+(?:\.[\w-]+)+"
+# A bare name counts only under the best-known endings: "report.pdf" and "setup.py" name no site.
+_BARE_HOST = r"(?:[\w-]+\.)+(?:com|net|org|gov|edu|info|io|eu|uk|de|fr|nl|it|es|ch|ca|au|jp|br|ru|cn)"
+_SHOWN_HOST = re.compile(rf"(?:https?://|\b(?=www\.))({_HOST})|^({_BARE_HOST})(?:/|$)")
+_SHOWN_ADDRESS = re.compile(rf"\w@({_HOST})")
+
+
+def _has_misleading_link(message: Message) -> bool:
+    for link in message.links:
+        if "." in link.shown and (named := _SHOWN_HOST.search(link.shown, 0, _LONGEST_NAME)):
+            if _differ(named[1] or named[2], link.host):
+                return True
+    return False
+
+
+def _has_misleading_name(message: Message) -> bool:
+    name, address = message.sender
+    posed = _SHOWN_ADDRESS.search(fold(name[:_LONGEST_NAME])) if "@" in name else None
+    return bool(posed and _differ(posed[1], _domain(address)))
+
+
+def _replies_go_elsewhere(message: Message) -> bool:
+    reply_to = message.header("reply-to")
+    if "@" not in reply_to:
+        return False
+    return _differ(_domain(parse_address(reply_to)[1]), _domain(message.sender[1]))
+
+
+def _domain(address: str) -> str:
+    return address.rpartition("@")[2]
+
+
+def _differ(host: str, other: str) -> bool:
+    return host != other and registered_domain(ascii_domain(host)) != registered_domain(ascii_domain(other))
+
+
+DISGUISES: dict[str, Callable[[Message], bool]] = {
+    "misleading-link": _has_misleading_link,
+    "misleading-name": _has_misleading_name,
+    "reply-to-elsewhere": _replies_go_elsewhere,
+}
