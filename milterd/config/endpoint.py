@@ -1,5 +1,6 @@
-"""A place to listen on or connect to."""
+"""Places on the network: one to listen on or connect to, and a range of clients."""
 
+import ipaddress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -20,7 +21,7 @@ class Endpoint:
         if "/" in text or text.endswith((".sock", ".socket")):
             return cls(path=folder / text)
         host, _, port = text.lower().removeprefix("inet:").rpartition(":")
-        if not host or not port.isdecimal() or int(port) > 65535:
+        if not host.strip("[]") or not port.isdecimal() or not 0 < int(port) < 65536:
             raise ValueError(f'"{text}" is neither host:port nor the path of a Unix socket')
         return cls(host.strip("[]"), int(port))
 
@@ -28,3 +29,17 @@ class Endpoint:
         if self.path:
             return f"unix:{self.path}"
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Network:
+    """`192.0.2.0/24`, `2001:db8::/32` or one address. Postfix's brackets around IPv6 are allowed."""
+
+    addresses: ipaddress.IPv4Network | ipaddress.IPv6Network
+
+    @classmethod
+    def parse(cls, text: str, folder: Path) -> Self:
+        return cls(ipaddress.ip_network(text.replace("[", "").replace("]", "")))
+
+    def __contains__(self, address: str) -> bool:
+        return ipaddress.ip_address(address) in self.addresses

@@ -1,11 +1,14 @@
 """Settings for the daemon's doors, and for watching it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from milterd.config.endpoint import Endpoint
+from milterd.config.endpoint import Endpoint, Network
 from milterd.config.schema import required, setting
+
+DoorKind = Literal["front", "before-queue", "after-queue", "lmtp", "milter"]
 
 
 @dataclass(frozen=True)
@@ -16,11 +19,60 @@ class Listener:
     placement: Literal["front", "before-queue", "after-queue"] = setting(
         "front", "For `smtp`: where it sits."
     )
+    trusted_networks: tuple[Network, ...] = setting(
+        (), "Who may connect, beside loopback. `front` admits all, and spares these its limit per client."
+    )
+    hostname: str | None = setting(None, "The name in the greeting and Received. Left out: the next hop's.")
+    certificate: Path | None = setting(
+        None, "For `front`: a PEM chain for STARTTLS, read again when renewed."
+    )
+    key: Path | None = setting(None, "The certificate's private key. Left out: it is in the same file.")
+    reject_above: float | None = setting(
+        None,
+        "Refuse mail above this probability; not after the queue. Left out: none.",
+        at_least=0.5,
+        at_most=1,
+    )
+    max_size: int = setting(
+        52_428_800,
+        "Bytes. `front` and `before-queue` refuse more; other doors score the start and deliver it all.",
+        at_least=1024,
+    )
+    max_connections: int = setting(2000, "Open connections, in each worker.", at_least=1)
+    max_connections_per_client: int = setting(
+        50, "For `front`: the same, from one address or IPv6 /64.", at_least=1
+    )
+    timeout: float = setting(300.0, "Seconds that an SMTP or LMTP client may keep us waiting.", at_least=1)
+    forward_timeout: float = setting(
+        240.0, "Seconds that the next hop may take to reply; twice that for a whole message.", at_least=1
+    )
+
+    def __post_init__(self) -> None:
+        if self.protocol == "milter" and self.forward:
+            raise ValueError("a milter has no next hop; remove forward")
+        if self.protocol != "milter" and not self.forward:
+            raise ValueError(f'"forward" is missing: {self.protocol} needs a next hop')
+        if self.forward == self.address:
+            raise ValueError("forward is this door's own address, so mail would loop")
+        if self.protocol != "smtp" and self.placement != "front":
+            raise ValueError('placement is only for protocol = "smtp"')
+        if self.reject_above is not None and self.door in ("after-queue", "lmtp"):
+            raise ValueError("reject_above would bounce mail that Postfix has queued; remove it")
+        if self.certificate and self.door != "front":
+            raise ValueError("certificate is only for the front door; Postfix does TLS for the others")
+        if self.key and not self.certificate:
+            raise ValueError("key needs a certificate")
+        if self.hostname is not None and not re.fullmatch(r"[A-Za-z0-9._-]{1,255}", self.hostname):
+            raise ValueError(f'hostname "{self.hostname}" is not a domain name in ASCII')
+
+    @property
+    def door(self) -> DoorKind:
+        return self.placement if self.protocol == "smtp" else self.protocol
 
 
 @dataclass(frozen=True)
 class AddressSettings:
-    aliases: Path | None = setting(None, "An alias file in Postfix's format.")
+    aliases: Path | None = setting(None, "An alias file in Postfix's `virtual` or `aliases` format.")
     delimiters: str = setting("+", "What starts a tag in an address: Postfix's `recipient_delimiter`.")
 
 
