@@ -1,0 +1,64 @@
+"""What the learner last did for each user, for `stats`. It holds no text from any message."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Protocol
+
+_KEY = "imap/status"
+_LESSONS_KEPT = 20
+
+
+class Places(Protocol):
+    """The part of `store.places` that this module needs."""
+
+    def get(self, user: str, key: str) -> bytes | None: ...
+    def put(self, user: str, key: str, value: bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Taught:
+    time: float
+    label: str  # "spam" or "ham"
+    origin: str  # "correction", "settled" or "sample"
+    folder: str  # named by the user: print it as text
+    uid: int
+
+
+@dataclass(frozen=True)
+class Skipped:
+    count: int
+    time: float  # of the latest
+
+
+@dataclass
+class Status:
+    """Times are seconds since the epoch."""
+
+    last_read: float | None = None
+    error: str | None = None  # why the latest attempt failed; None once one succeeds
+    error_time: float | None = None
+    lessons: list[Taught] = field(default_factory=list)  # newest last
+    skipped: dict[str, Skipped] = field(default_factory=dict)  # by the reason, in words
+
+    def add_lesson(self, lesson: Taught) -> None:
+        self.lessons.append(lesson)
+        if len(self.lessons) > _LESSONS_KEPT:
+            # A user asks whether their move counted, so routine lessons never crowd out all corrections.
+            routine = [old for old in self.lessons if old.origin != "correction"]
+            self.lessons.remove(routine[0] if len(routine) > _LESSONS_KEPT // 2 else self.lessons[0])
+
+    def add_skipped(self, reason: str, count: int, time: float) -> None:
+        earlier = self.skipped[reason].count if reason in self.skipped else 0
+        self.skipped[reason] = Skipped(earlier + count, time)
+
+
+def read_status(places: Places, user: str) -> Status:
+    """For a mailbox that the learner has never tried, an empty Status."""
+    fields = json.loads(places.get(user, _KEY) or b"{}")
+    lessons = [Taught(**lesson) for lesson in fields.pop("lessons", ())]
+    skipped = {reason: Skipped(**entry) for reason, entry in fields.pop("skipped", {}).items()}
+    return Status(**fields, lessons=lessons, skipped=skipped)
+
+
+def write_status(places: Places, user: str, status: Status) -> None:
+    places.put(user, _KEY, json.dumps(asdict(status)).encode())
