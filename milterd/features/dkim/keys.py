@@ -1,0 +1,42 @@
+"""Read a DKIM key record (RFC 6376 §3.6.1), refusing keys that are too weak or too costly."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dkim
+
+SHORTEST_RSA = 1024  # RFC 8301 §3.2
+LONGEST_RSA = 8192
+_LONGEST_EXPONENT = 64  # bits; the time to verify grows with it, and real keys have 17
+_LONGEST_RECORD = 4096  # dkimpy reads numbers in quadratic time
+
+
+@dataclass(frozen=True)
+class Key:
+    public: Any  # as dkimpy holds it
+    bits: int
+    kind: bytes  # k=
+    flags: list[bytes]  # t=
+
+
+def read_key(record: bytes) -> Key | str:
+    """The key, or the result that any signature naming it gets."""
+    if len(record) > _LONGEST_RECORD:
+        return "policy"
+    try:
+        public, bits, kind, for_reports_only = dkim.evaluate_pk("", record)
+    # dkimpy lets the last three escape on a malformed key.
+    except (dkim.DKIMException, ValueError, KeyError, AssertionError):
+        return "permerror"
+    tags = dkim.parse_tag_value(record)
+    if public is None or for_reports_only or b"sha256" not in colon_list(tags.get(b"h", b"sha256")):
+        return "permerror"
+    if kind == b"rsa" and not (
+        SHORTEST_RSA <= bits <= LONGEST_RSA and public["publicExponent"].bit_length() <= _LONGEST_EXPONENT
+    ):
+        return "policy"
+    return Key(public, bits, kind, colon_list(tags.get(b"t", b"")))
+
+
+def colon_list(value: bytes) -> list[bytes]:
+    return [item.strip() for item in value.lower().split(b":")]
