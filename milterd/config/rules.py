@@ -7,17 +7,17 @@ from pathlib import Path
 
 from milterd.config.schema import setting
 
-_LONGEST_DOMAIN = 253
+_LONGEST_DOMAIN, _LONGEST_LABEL = 253, 63  # RFC 1035 §2.3.4
 _DOMAIN = r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*"
 
 
 def ascii_domain(domain: str) -> str:
     """The one spelling in which domains are compared: lower case, punycode, no final dot."""
     domain = domain.lower().removesuffix(".")
-    if domain.isascii() or len(domain) > _LONGEST_DOMAIN:  # punycode takes quadratic time
-        return domain
-    # Not the "idna" codec: it follows IDNA 2003, which takes straße.de for strasse.de.
     labels = domain.split(".")
+    if domain.isascii() or len(domain) > _LONGEST_DOMAIN or max(map(len, labels)) > _LONGEST_LABEL:
+        return domain  # punycode takes quadratic time
+    # Not the "idna" codec: it follows IDNA 2003, which takes straße.de for strasse.de.
     return ".".join(s if s.isascii() else "xn--" + s.encode("punycode").decode() for s in labels)
 
 

@@ -10,6 +10,7 @@ from milterd.message.read import Message
 from milterd.message.text import fold
 
 _LONGEST_NAME = 256  # of shown text that is searched; it bounds the patterns below
+_MOST_LINKS = 500  # whose shown text is compared
 _HOST = r"[\w-]+(?:\.[\w-]+)+"
 # A bare name counts only under the best-known endings: "report.pdf" and "setup.py" name no site.
 _BARE_HOST = r"(?:[\w-]+\.)+(?:com|net|org|gov|edu|info|io|eu|uk|de|fr|nl|it|es|ch|ca|au|jp|br|ru|cn)"
@@ -18,10 +19,10 @@ _SHOWN_ADDRESS = re.compile(rf"\w@({_HOST})")
 
 
 def _has_misleading_link(message: Message) -> bool:
-    for link in message.links:
-        if "." in link.shown and (named := _SHOWN_HOST.search(link.shown, 0, _LONGEST_NAME)):
-            if _differ(named[1] or named[2], link.host):
-                return True
+    for link in [link for link in message.links if "." in link.shown][:_MOST_LINKS]:
+        named = _SHOWN_HOST.search(link.shown, 0, _LONGEST_NAME)
+        if named and _differ(named[1] or named[2], link.host):
+            return True
     return False
 
 
@@ -43,7 +44,7 @@ def _domain(address: str) -> str:
 
 
 def _differ(host: str, other: str) -> bool:
-    return host != other and registered_domain(ascii_domain(host)) != registered_domain(ascii_domain(other))
+    return host != other and ascii_domain(registered_domain(host)) != ascii_domain(registered_domain(other))
 
 
 DISGUISES: dict[str, Callable[[Message], bool]] = {

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from itertools import accumulate
 from operator import attrgetter, or_
 
-from milterd.config.rules import ascii_domain, domain_entry
+from milterd.config.rules import domain_entry
 from milterd.config.schema import did_you_mean
 from milterd.errors import ConfigError
 from milterd.features.dkim.result import DkimResult
 from milterd.features.rules.disguises import DISGUISES
 from milterd.features.rules.patterns import PatternSet
-from milterd.features.rules.phrases import phrase_pattern
+from milterd.features.rules.phrases import phrase_patterns
 from milterd.message.read import TRAITS, Attachment, Link, Message
 from milterd.message.text import fold
 
@@ -43,19 +43,25 @@ class _Thresholds:
 class _Domains(dict[str, int]):
     """Bits by domain. A domain stands for its subdomains too."""
 
-    most_labels = 0
-
     def add(self, written: str, bits: int) -> None:
         domain = domain_entry(written)
-        self[domain] = self.get(domain, 0) | bits
-        self.most_labels = max(self.most_labels, domain.count(".") + 1)
+        # Under both spellings: to encode each of a message's hosts could take seconds.
+        labels = domain.split(".")
+        readable = [s[4:].encode().decode("punycode") if s.startswith("xn--") else s for s in labels]
+        for spelling in (labels, readable):
+            for start in range(len(spelling)):  # its parents get no bits, but lead `covering` on
+                name = ".".join(spelling[start:])
+                self[name] = self.get(name, 0) | (0 if start else bits)
 
     def covering(self, host: str) -> int:
         found = 0
-        domain = ""
-        for label in ascii_domain(host).split(".")[: -self.most_labels - 1 : -1]:
-            domain = f"{label}.{domain}" if domain else label
-            found |= self.get(domain, 0)
+        dot = len(host)
+        while dot >= 0:
+            dot = host.rfind(".", 0, dot)
+            bits = self.get(host[dot + 1 :])
+            if bits is None:
+                break
+            found |= bits
         return found
 
 
@@ -75,7 +81,8 @@ class Evidence:
         """Register one item of a rule's list. ValueError says what is wrong with it."""
         if key == "phrases":
             # Phrases share the text's pass.
-            _set_for(self._patterns, "text").add(phrase_pattern(item), bits)
+            for pattern in phrase_patterns(item):
+                _set_for(self._patterns, "text").add(pattern, bits)
             self._phrase_bits |= bits
         elif key in ("header_present", "header_absent"):
             self._headers[_header_name(item)] |= bits

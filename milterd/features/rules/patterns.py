@@ -37,6 +37,8 @@ class PatternSet:
         """Add a pattern that a person wrote. ValueError says what is wrong with it."""
         if not pattern:
             raise ValueError("a pattern is empty")
+        if re.search(r"^\||(?<!\\)\|$", pattern):
+            raise ValueError(f"'{pattern}' has nothing on one side of a |, so it matches any text")
         if "\b" in pattern:
             raise ValueError("between double quotes \\b is a backspace; put the pattern in 'single quotes'")
         try:

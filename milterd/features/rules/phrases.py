@@ -24,15 +24,14 @@ _MEANINGFUL = "%#@&"  # punctuation to Unicode, but words to a reader
 _unspaced = re.compile(f"[{_UNSPACED}]").match
 
 
-def phrase_pattern(phrase: str) -> str:
+def phrase_patterns(phrase: str) -> list[str]:
     folded = fold(phrase).strip()
     if not folded:
         raise ValueError("a phrase is empty")
     pieces = _pieces(folded)
     if not pieces:  # nothing but punctuation, which must then be what is meant
-        return re.escape(folded)
-    pattern = f"(?:^|{_EDGE})" if _needs_edge(pieces[0][1]) else ""
-    previous = ""
+        return [re.escape(folded)]
+    pattern = previous = ""
     for gap, piece in pieces:
         if previous and not gap:
             pattern += " ?"  # a line may break anywhere in Chinese; "100%" is also written "100 %"
@@ -41,7 +40,11 @@ def phrase_pattern(phrase: str) -> str:
             pattern += _GAP + ("+" if " " in gap and _needs_edge(previous) and _needs_edge(piece) else "*")
         pattern += re.escape(piece)
         previous = piece
-    return pattern + (f"(?:{_EDGE}|$)" if _needs_edge(previous) else "")
+    if _needs_edge(previous):
+        pattern += f"(?:{_EDGE}|$)"
+    # Two patterns, not one that opens with a choice: RE2 merges patterns that open with the same anchor or
+    # class into a trie, and then builds each new state of its automaton many times faster.
+    return ["^" + pattern, _EDGE + pattern] if _needs_edge(pieces[0][1]) else [pattern]
 
 
 def _pieces(folded: str) -> list[tuple[str, str]]:

@@ -1,0 +1,84 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from milterd.config.rules import ListSettings
+from milterd.config.schema import build
+from milterd.errors import ConfigError
+from milterd.features.dkim.result import UNCHECKED, DkimResult
+from milterd.features.lists import ListDecision, SenderLists
+from milterd.message.read import read_message
+
+SIGNED = DkimResult("pass", "example.org", aligned=True)
+
+
+def decide(toml, sender="ann@example.org", dkim=SIGNED, user=None):
+    lists = SenderLists(build(ListSettings, tomllib.loads(toml), "milterd.toml: lists", Path()))
+    return lists.decide(read_message(f"From: {sender}\n\nHello".encode()), dkim, user)
+
+
+@pytest.mark.parametrize(
+    "entry", ["example.org", " Example.ORG. ", "@example.org", "*@example.org", "*.example.org"]
+)
+def test_a_domain_covers_its_addresses_and_subdomains_however_it_is_written(entry):
+    for sender in ("Ann <ANN@example.org>", "ann@news.example.org."):
+        assert decide(f"deny = '{entry}'", sender) == ListDecision(False, "example.org", None)
+    for sender in (
+        "ann@notexample.org",
+        "ann@example.org.test",
+        '"ann@example.org" <x@test>',
+        "example.org",
+        "",
+    ):
+        assert decide(f"deny = '{entry}'", sender) is None
+
+
+def test_an_international_domain_matches_in_either_spelling():
+    assert decide("deny = 'bücher.example'", "a@xn--bcher-kva.example")
+    assert decide("deny = 'xn--bcher-kva.example'", "a@BÜCHER.example")
+
+
+def test_an_allowed_sender_counts_with_an_aligned_signature():
+    assert decide("allow = 'ann@example.org'") == ListDecision(True, "ann@example.org", None)
+    assert decide("allow = 'ann@example.org'", "eve@example.org") is None
+
+
+@pytest.mark.parametrize(
+    "dkim",
+    [
+        UNCHECKED,
+        DkimResult("temperror"),
+        DkimResult("pass", "thief.test"),
+        DkimResult("pass", "thief.test", True),
+    ],
+)
+def test_an_allowed_sender_does_not_count_without_one(dkim):
+    assert decide("allow = 'ann@example.org'", dkim=dkim) is None
+
+
+def test_the_most_exact_entry_decides():
+    assert decide("allow = 'ann@example.org'\ndeny = 'example.org'").allowed
+    assert not decide("allow = 'ann@example.org'\ndeny = 'example.org'", dkim=UNCHECKED).allowed
+    assert not decide("deny = 'ann@example.org'\nallow = 'example.org'").allowed
+
+
+def test_a_users_list_comes_first_and_is_theirs_alone():
+    toml = "deny = 'ann@example.org'\nusers.'Bob@Site.test'.allow = 'example.org'"
+    assert decide(toml, user="bob@site.test") == ListDecision(True, "example.org", "bob@site.test")
+    assert decide(toml, user="eve@site.test") == decide(toml) == ListDecision(False, "ann@example.org", None)
+
+
+@pytest.mark.parametrize(
+    ("toml", "cause"),
+    [
+        ("deny = ''", "is not a domain"),
+        ("deny = '*'", "is not a domain"),
+        ("deny = 'a@x.org, b@x.org'", "is not one plain address"),
+        ("users.'bob@site.test'.allow = 'Ann <ann@x.org>'", '"bob@site.test": .* is not one plain address'),
+        ("allow = 'x.org'\ndeny = '@X.org'", "in both allow and deny"),
+    ],
+)
+def test_a_wrong_entry_is_named(toml, cause):
+    with pytest.raises(ConfigError, match=rf"milterd\.toml: lists: .*{cause}"):
+        decide(toml)
