@@ -11,6 +11,7 @@ from milterd.cli.options import PATH, current_config, json_option
 from milterd.cli.terminal import print_json, print_table, printable, warn, with_progress
 from milterd.errors import MilterdError
 from milterd.features.rules import RuleSet
+from milterd.filter import Filter
 
 _COLUMNS = {
     "rule": "{name}",
@@ -67,8 +68,8 @@ def list_rules(as_json: bool) -> None:
       milterd rules list
       milterd rules list --json
     """
-    from milterd.admin.rules_worth import rules_by_worth  # the other commands need no store
-
+    with Filter.open(current_config(), create=False) as opened:
+        worths = sorted(opened.rule_worth(), key=lambda worth: (-worth.log_odds, worth.rule.name))
     rows = [
         {
             "name": worth.rule.name,
@@ -79,7 +80,7 @@ def list_rules(as_json: bool) -> None:
             "weight": worth.log_odds,
             "description": worth.rule.description,
         }
-        for worth in rules_by_worth(current_config())
+        for worth in worths
     ]
     if as_json:
         print_json(rows)

@@ -100,3 +100,27 @@ def test_try_says_what_it_could_not_read_or_judge(milterd, tmp_path):
 )
 def test_try_needs_a_rule_and_mail(milterd, arguments, cause):
     assert cause in milterd("rules", "try", *arguments, status=1)
+
+
+def test_list_shows_every_rule_as_neutral_before_there_is_a_store(milterd, tmp_path):
+    rows = milterd("rules", "list").splitlines()[1:]
+    assert len(rows) >= 60
+    assert {tuple(row.split()[1:4]) for row in rows} == {("0/0", "0/0", "+0.00")}
+    assert not (tmp_path / "counts.db").exists()
+
+
+def test_a_new_rule_is_neutral_until_training_again_fills_in_its_counts_once(milterd, tmp_path):
+    def toll():
+        [row] = [row for row in json.loads(milterd("rules", "list", "--json")) if row["name"] == "toll"]
+        return (row["spam"], row["checked_spam"], row["ham"], row["checked_ham"]), row["weight"]
+
+    milterd("train", "--corpus", "mail")
+    (tmp_path / "rules/site.toml").write_text(DRAFT)
+    assert toll() == ((0, 0, 0, 0), 0)
+    for _ in range(2):
+        milterd("train", "--corpus", "mail")
+        counts, weight = toll()
+        assert counts == (2, 3, 0, 2)
+        assert weight > 0
+    (tmp_path / "rules/site.toml").write_text(DRAFT.replace("unpaid", "paid"))
+    assert toll() == ((0, 0, 0, 0), 0)

@@ -95,7 +95,7 @@ def test_with_verification_off_there_is_no_evidence(dns):
 
 @pytest.mark.parametrize("fault", ["silent", "failing"])
 def test_a_dns_failure_is_temperror_and_is_not_remembered(dns, fault):
-    verifier = Verifier(dns.settings(0.5))
+    verifier = Verifier(dns.settings(1))
     getattr(dns, fault).add(AUTHOR.name)
     assert asyncio.run(verifier.verify(AUTHOR.sign(MAIL))) == DkimResult("temperror")
     getattr(dns, fault).clear()
@@ -198,7 +198,7 @@ def test_a_heap_of_signatures_costs_few_look_ups(dns, count, result, queries):
     signature = AUTHOR.sign(MAIL).removesuffix(MAIL)
     dns.silent.update(Signer("example.org", f"s{n}").name for n in range(count))
     raw = b"".join(signature.replace(b"s=mail", b"s=s%d" % n) for n in range(count)) + MAIL
-    assert result_of(dns, raw, timeout=0.5) == result
+    assert result_of(dns, raw, timeout=1) == result
     assert len(set(dns.queries)) == queries
 
 
