@@ -16,7 +16,7 @@ class StoreSettings:
     url: str | None = setting(None, "A `postgresql://` URL, in place of `path`, for several MX hosts.")
     keep_days: int = setting(365, "Lessons expire after this; corrections last 3 times as long.", at_least=1)
     max_lessons: int = setting(200_000, "Past this the oldest lessons expire, corrections last.", at_least=10)
-    personal_memory_mb: int = setting(64, "Memory for personal models in each worker.", at_least=1)
+    personal_memory_mb: int = setting(256, "Memory for personal models in each worker.", at_least=1)
 
     def __post_init__(self) -> None:
         if self.path and self.url:
@@ -28,7 +28,8 @@ class StoreSettings:
 @dataclass(frozen=True)
 class FeatureSettings:
     sources: tuple[Source, ...] = setting(
-        ("words", "pairs", "subject", "headers", "links", "rules", "dkim"), "Where features come from."
+        ("words", "pairs", "subject", "headers", "links", "rules", "dkim", "tfidf"),
+        "Where features come from.",
     )
     embedding_model: str = setting(
         "Xenova/all-MiniLM-L6-v2", "For `embeddings`: a model's name on Hugging Face."

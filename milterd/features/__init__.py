@@ -1,1 +1,1 @@
-"""A read message in, named features out."""
+"""A read message in, named features out: words, links, headers, rules, DKIM."""

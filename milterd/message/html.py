@@ -15,7 +15,10 @@ from milterd.message.text import fold
 _ATTRIBUTES = r"""[^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+')?+[^>=]*+)*+"""
 _COMMENT = r"!--(?:-?>|[^-]*+(?:-(?!-!?>)[^-]*+)*+(?:--!?>)?)"
 # The content of these is never shown. Left unclosed, they end where the body starts.
-_UNSHOWN = r"(?=[sStT][tTcCiI])(?i:(?:style|script|title)(?=[\s>/])[^<]*+(?:<(?!/style|/script|/title|body)[^<]*+)*+)"
+_UNSHOWN = (
+    r"(?=[sStT][tTcCiI])(?i:(?:style|script|title)(?=[\s>/])"
+    r"[^<]*+(?:<(?!/style|/script|/title|body)[^<]*+)*+)"
+)
 _TAG = re.compile(rf"<(?:{_UNSHOWN}|(/?[A-Za-z][^\s/>]*+)({_ATTRIBUTES})>?|{_COMMENT}|[!?/][^>]*+>?)")
 _HREF = re.compile(r"""(?i:href)(?<![\w-]....)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+))""")
 # `unescape` raises on a number with thousands of digits.
@@ -36,7 +39,8 @@ _ZERO = r"\s*+(?:0*+\.0++|0++)(?:[a-z]++|%)?+(?![\d.])"
 _HIDING = (
     re.compile(r"display\s*+:\s*+none"),
     re.compile(
-        r"hidden(?:(?<=\shidden)(?=[\s=\0])(?![^\0\"=]*+\"[\s\0])|(?<=visibility:hidden)|(?<=visibility: hidden))"
+        r"hidden(?:(?<=\shidden)(?=[\s=\0])(?![^\0\"=]*+\"[\s\0])"
+        r"|(?<=visibility:hidden)|(?<=visibility: hidden))"
     ),
     re.compile(rf"opacity(?<!-opacity)\s*+:{_ZERO}"),
     re.compile(r"transparent(?:(?<=[^-]color:transparent)|(?<=[^-]color: transparent))"),

@@ -20,8 +20,9 @@ _CLIENT_STATUS = (
 _VERDICTS = "x-bogosity x-scanned-by x-junk x-junk-score x-ui-filterresults x-forefront-antispam-report"
 _IGNORED = frozenset(f"{_TRACE} {_DROPPED_BY_POSTFIX} {_CLIENT_STATUS} {_VERDICTS}".split())
 _IGNORED_PREFIXES = (
-    "x-milterd", "x-spam", "x-rspam", "x-virus", "x-amavis", "x-dspam", "x-crm114", "x-mailscanner", "x-barracuda",
-    "x-proofpoint", "x-microsoft-antispam", "x-antivirus", "x-assp", "x-mozilla-", "x-evolution", "x-kmail",
+    "x-milterd", "x-spam", "x-rspam", "x-virus", "x-amavis", "x-dspam", "x-crm114", "x-mailscanner",
+    "x-barracuda", "x-proofpoint",
+    "x-microsoft-antispam", "x-antivirus", "x-assp", "x-mozilla-", "x-evolution", "x-kmail",
     "x-gmail-labels", "x-gm-thrid", "x-original-subject",
 )  # fmt: skip
 
@@ -49,6 +50,6 @@ def senders_headers(headers: list[Header]) -> list[Header]:
         if name == "received" and local and (local := bool(_LOCAL_HOP.search(value))):
             continue
         if "=?" in value:
-            value = decode_words(value)
+            value = decode_words(value).replace("\n", " ")
         kept.append((name, _SUBJECT_TAG.sub("", value) if name == "subject" else value))
     return kept

@@ -2,9 +2,10 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from milterd.errors import MilterdError
 from milterd.message.headers import header_end, header_start
@@ -29,7 +30,9 @@ class Unreadable(NamedTuple):
 
 
 def mail_in(path: Path) -> Iterator[Mail | Unreadable]:
-    """Every message at `path`, in a stable order. A path that does not exist raises at once."""
+    """Every message at `path`, in a stable order. `-` is standard input. A missing path raises at once."""
+    if str(path) == "-":
+        return _in_stream("-", sys.stdin.buffer)
     try:
         path.stat()
     except OSError as error:
@@ -99,15 +102,19 @@ def _in_folder(folder: Path) -> Iterator[Mail | Unreadable]:
 def _in_file(path: Path) -> Iterator[Mail | Unreadable]:
     try:
         with path.open("rb") as file:
-            first = file.readline().removeprefix(_BYTE_ORDER_MARK)
-            while first.isspace():
-                first = file.readline()
-            if first.startswith(b"From ") and header_start(first):
-                yield from _in_mbox(str(path), file)
-            else:
-                yield _checked(str(path), first + file.read())
+            yield from _in_stream(str(path), file)
     except OSError as error:
         yield Unreadable(str(path), error.strerror or str(error))
+
+
+def _in_stream(name: str, stream: BinaryIO) -> Iterator[Mail | Unreadable]:
+    first = stream.readline().removeprefix(_BYTE_ORDER_MARK)
+    while first.isspace():
+        first = stream.readline()
+    if first.startswith(b"From ") and header_start(first):
+        yield from _in_mbox(name, stream)
+    else:
+        yield _checked(name, first + stream.read())
 
 
 def _in_mbox(name: str, lines: Iterator[bytes]) -> Iterator[Mail | Unreadable]:

@@ -50,10 +50,10 @@ def fold(text: str, traits: set[str] | None = None) -> str:
     """Lower case, one space between words, disguises undone. `traits` is told of the disguises."""
     if len(text) <= _BLOCK:
         return _fold_block(text, traits)
-    return " ".join(filter(None, (_fold_block(block, traits) for block in _blocks(text))))
+    return " ".join(filter(None, (_fold_block(block, traits) for block in blocks(text))))
 
 
-def _blocks(text: str) -> Iterator[str]:
+def blocks(text: str) -> Iterator[str]:
     """Cut between words, so that a long text never stands in memory as one list of words."""
     start = 0
     while start < len(text):

@@ -1,0 +1,88 @@
+"""The default method: naive Bayes over counts in which each lesson weighs as much as the model erred on it.
+
+docs/classifier.md has the formula and what each part is worth.
+"""
+
+import math
+from bisect import bisect_left
+
+import numpy as np
+
+from milterd.bayes import FIELD_SHIFT, Counts, Features, Field, Floats, Label, Pair
+
+# Weights are whole numbers of this unit, so that undoing a lesson is exact.
+UNIT = 10_000
+SMOOTHING = 0.3
+# The cap is what survives wrong labels.
+CAP = UNIT // 4
+_FLOOR = UNIT // 50
+_PRIOR_SHARE = 0.5
+_PLAIN_SMOOTHING = 0.5
+_PLAIN_SHARE = 0.05
+_LEANING_GAIN = 0.5
+_MARK_SHARE = 0.3
+_REPEAT_GAIN = (1 + 0.2 * np.log(np.maximum(np.arange(256), 1))) ** 2
+_FIELD_SHARES = np.ones(8)
+_FIELD_SHARES[Field.LINKS] = 0.25
+_TRUST_AT_HALF = 3
+
+
+def probability(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds)) if log_odds > -700 else 0.0
+
+
+def lesson_weight(log_odds: float, label: Label) -> int:
+    error = round(UNIT * probability(-label.sign * log_odds))
+    return min(error, CAP) if error >= _FLOOR else 0
+
+
+def prior(totals: Pair) -> float:
+    return _PRIOR_SHARE * math.log((totals[1] + UNIT) / (totals[0] + UNIT))
+
+
+def trust(messages: Pair) -> float:
+    """From 0 toward 1 as the scarcer class grows. A model that has hardly seen ham calls everything spam."""
+    return min(messages) / (min(messages) + _TRUST_AT_HALF)
+
+
+def pseudo_counts(totals: Pair, smoothing: float, unit: int = UNIT) -> Pair:
+    """Smoothing, shared out as the classes are, so that a feature never seen is no evidence."""
+    spam_share = (totals[1] + unit) / (totals[0] + totals[1] + 2 * unit)
+    return 2 * smoothing * unit * (1 - spam_share), 2 * smoothing * unit * spam_share
+
+
+def log_ratios(counts: Counts, pseudo: Pair) -> Floats:
+    """log P(feature | spam) / P(feature | ham) for each row."""
+    ratios: Floats = np.log((counts[:, 1] / pseudo[1] + 1) / (counts[:, 0] / pseudo[0] + 1))
+    return ratios
+
+
+def mark_evidence(counts: Pair, totals: Pair, messages: Pair, smoothing: float) -> float:
+    """What one mark says. `totals` and `messages` cover only the lessons that its check was run on."""
+    ham, spam = pseudo_counts(totals, smoothing)
+    return _MARK_SHARE * trust(messages) * math.log((counts[1] / spam + 1) / (counts[0] / ham + 1))
+
+
+def emphasis(features: Features, plain: Counts, messages: Pair, *, tfidf: bool) -> tuple[Floats, Floats]:
+    """How much each feature counts, and what its plain counts add to its log ratio.
+
+    A feature counts more when it leans to one class, and with `tfidf` when it is rare in the store and
+    frequent in the message. Each field is then scaled to its share, so length is no evidence.
+    """
+    leaning = log_ratios(plain, pseudo_counts(messages, _PLAIN_SMOOTHING, unit=1))
+    squares = leaning * leaning
+    squares += 1 / _LEANING_GAIN
+    if tfidf:
+        squares *= np.log1p((messages[0] + messages[1] + 1) / (plain[:, 0] + plain[:, 1] + 1))
+        squares *= _REPEAT_GAIN.take(features.repeats)
+    fields = (features.keys >> FIELD_SHIFT).astype(np.intp)
+    lengths = np.bincount(fields, squares, 8)
+    shares = _FIELD_SHARES * (lengths > 0)
+    squares *= (shares / (lengths * shares.sum() + 1e-12)).take(fields)
+    return np.sqrt(squares), _PLAIN_SHARE * leaning
+
+
+def weight_to_move(distance: float, emphases: Floats, counts: Counts, pseudo: float, most: int) -> int:
+    """The least weight, up to `most`, that moves a message by `distance` when added to these counts."""
+    before = counts + pseudo
+    return bisect_left(range(most), distance, key=lambda weight: float(emphases @ np.log1p(weight / before)))

@@ -1,0 +1,93 @@
+"""Split text into tokens and hash them, a whole message at a time in NumPy.
+
+A token is a run of letters and digits, or one punctuation mark. These hashes are part of the stored format.
+"""
+
+import hashlib
+import re
+import string
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Hashes = NDArray[np.uint64]
+
+_SPACE, _LETTER, _MARK, _LINE = range(4)
+_PUNCTUATION = string.punctuation.replace("_", "").encode()
+_CLASSES = bytes(
+    _LINE if byte == 10 else _SPACE if byte <= 32 else _MARK if byte in _PUNCTUATION else _LETTER
+    for byte in range(256)
+)
+WORDS_ONLY = bytes.maketrans(
+    _PUNCTUATION + string.ascii_uppercase.encode(), b" " * len(_PUNCTUATION) + string.ascii_lowercase.encode()
+)
+# Symbols, and scripts without spaces: each character is a token, so that pairs stand in for words.
+_STANDS_ALONE = re.compile("([\xa1-\xbf\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2000-\U0010ffff])")
+
+_FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+_STEM_BYTES = 5
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_PAIR_MIX = np.uint64(0xD6E8FEB86659FD93)
+_HALF = np.uint64(32)
+
+
+class Tokens(NamedTuple):
+    data: bytes
+    starts: NDArray[np.intp]
+    sizes: NDArray[np.intp]
+    heads: Hashes  # each token's first eight bytes
+    hashes: Hashes
+    lines: list[int]  # the tokens that are line breaks
+
+    def stems(self, start: int, end: int) -> Hashes:
+        """A word's first letters, which its other forms share."""
+        long = self.heads[start:end][self.sizes[start:end] > _STEM_BYTES]
+        long &= _FIRST_BYTES[_STEM_BYTES]
+        return long
+
+    def spelled(self) -> list[str]:
+        spans = zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
+        return [self.data[at : at + size].decode(errors="replace").strip() for at, size in spans]
+
+
+def encode(text: str) -> bytes:
+    if not text.isascii():
+        text = " ".join(_STANDS_ALONE.split(text))
+    return text.encode(errors="replace")
+
+
+def tokenize(lines: bytes) -> Tokens:
+    """`lines` starts with a line break. A token is known by its size and its first and last eight bytes."""
+    data = b" " + lines + b"        "
+    classes = np.frombuffer(data.translate(_CLASSES), np.uint8)
+    edges = (classes[1:] * classes[:-1] != _LETTER).nonzero()[0]
+    edges += 1
+    kinds = classes.take(edges)
+    chosen = kinds.nonzero()[0]
+    starts = edges.take(chosen)
+    ends = edges[1:].take(chosen)
+    sizes = ends - starts
+    eight_bytes: Hashes = np.ndarray(len(data) - 7, "<u8", data, 0, (1,))
+    heads = eight_bytes[starts]
+    heads &= _FIRST_BYTES.take(sizes, mode="clip")
+    hashes = heads * _MIX
+    long = (sizes > 8).nonzero()[0]
+    hashes[long] += eight_bytes[ends.take(long) - 8] * _PAIR_MIX + sizes.take(long).view(np.uint64)
+    hashes ^= hashes >> _HALF
+    breaks = (kinds.take(chosen) == _LINE).nonzero()[0].tolist()
+    return Tokens(data, starts, sizes, heads, hashes, breaks)
+
+
+def pairs(hashes: Hashes) -> Hashes:
+    return hashes[:-1] * _PAIR_MIX + hashes[1:]
+
+
+def scramble(hashes: Hashes) -> Hashes:
+    """Afterwards the top bits depend on all of the input."""
+    return hashes * _MIX
+
+
+def name_hash(name: str) -> int:
+    """63 bits, which both databases take as an integer."""
+    return int.from_bytes(hashlib.blake2b(name.encode(errors="replace"), digest_size=8).digest()) >> 1

@@ -1,0 +1,147 @@
+"""The models that scoring reads, kept in step with the ledger.
+
+Two locks, always taken in this order: the database's, held across I/O, and `lock`, held only while counts
+are read or changed. So a slow or absent database never holds up scoring.
+"""
+
+import threading
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
+from itertools import islice
+
+from milterd.store import Store
+from milterd.store.ledger import Position
+from milterd.store.lesson import Entry
+from milterd.store.models import PersonalModel, SiteModel
+
+_ENTRIES_AT_ONCE = 50
+_FAR_BEHIND = 5_000
+
+
+class Models:
+    """The site's model, and the personal ones that fit in `budget` bytes."""
+
+    def __init__(self, site: SiteModel, *, plain: bool, budget: float) -> None:
+        self.site = site
+        self.plain = plain
+        self._budget = budget
+        self._personal: OrderedDict[str, PersonalModel] = OrderedDict()
+        self._bytes = 0
+        self.version = object()  # a new one for every change
+
+    @property
+    def has_room(self) -> bool:
+        return self._bytes < 0.9 * self._budget
+
+    def is_loaded(self, user: str) -> bool:
+        return user in self._personal or not self.site.personal_lessons[user]
+
+    def personal(self, user: str | None) -> PersonalModel | None:
+        if user is None or user not in self._personal:
+            return None
+        self._personal.move_to_end(user)
+        return self._personal[user]
+
+    def keep(self, user: str, model: PersonalModel) -> None:
+        self._personal[user] = model
+        self._bytes += model.weights.bytes
+        while self._bytes > self._budget and len(self._personal) > 1:
+            self._bytes -= self._personal.popitem(last=False)[1].weights.bytes
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        self.version = object()
+        by_user: defaultdict[str, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            user = entry[0].mailbox
+            if (
+                user
+                and (self.plain or entry[0].personal_weight)
+                and (user in by_user or self.is_loaded(user))
+            ):
+                by_user[user].append(entry)
+            self.site.add(*entry)
+        changed = {user: self._personal.pop(user, None) for user in by_user}
+        self._bytes -= sum(model.weights.bytes for model in changed.values() if model)
+        for user, model in changed.items():
+            model = model or PersonalModel(plain=self.plain)
+            model.add(by_user[user])
+            self.keep(user, model)
+
+
+class Memory:
+    def __init__(self, store: Store, method: str, budget: int) -> None:
+        self._store = store
+        self.method = method
+        self._budget = budget
+        self.lock = threading.RLock()
+        self.position = Position(0, 0)
+        self.models = self.empty_models(budget)
+        self._unloaded: list[str] = []
+        self.catch_up()
+
+    def empty_models(self, budget: float) -> Models:
+        plain = self.method == "textbook"
+        return Models(SiteModel(plain=plain), plain=plain, budget=budget)
+
+    def catch_up(self) -> None:
+        """Read the ledger's tail; after a replay, or when far behind, start again from the snapshot."""
+        with self._store.database.transaction(write=False):
+            position = self._store.ledger.position()
+            if position == self.position:
+                return
+            behind = position.seq - self.position.seq
+            if position.generation != self.position.generation or not 0 < behind < _FAR_BEHIND:
+                self._reload(position)
+                return
+            tail = self._store.ledger.between(self.position.seq, position.seq)
+            while entries := list(islice(tail, _ENTRIES_AT_ONCE)):
+                self.add(entries)
+
+    def add(self, entries: list[Entry]) -> None:
+        """Count the ledger's next rows."""
+        with self.lock:
+            generation, seq = self.position
+            self.position = Position(0, 0)  # if this is interrupted, the next `catch_up` starts afresh
+            self.models.add(entries)
+            self.position = Position(generation, seq + len(entries))
+
+    def take_back(self, entries: list[Entry]) -> None:
+        """Uncount the last rows, which were never committed."""
+        with self.lock:
+            generation, seq = self.position
+            self.add([(lesson.reversed(), features) for lesson, features in reversed(entries)])
+            self.position = Position(generation, seq - len(entries))
+
+    def replace(self, site: SiteModel, position: Position) -> None:
+        with self.lock:
+            self.models = Models(site, plain=self.models.plain, budget=self._budget)
+            self.position = position
+            self._unloaded = list(site.personal_lessons)
+
+    def load(self, user: str) -> PersonalModel | None:
+        """Bring one personal model into memory."""
+        with self._store.database.transaction(write=False):
+            if self._store.ledger.position().generation != self.position.generation:
+                self.catch_up()
+            if self.models.is_loaded(user):
+                with self.lock:
+                    return self.models.personal(user)
+            model = PersonalModel(plain=self.models.plain)
+            model.add(
+                self._store.ledger.personal(user, self.position.seq, weighted_only=not self.models.plain)
+            )
+            with self.lock:
+                self.models.keep(user, model)
+            return model
+
+    def load_some(self, most: int) -> None:
+        """Fill spare memory ahead of need, so that personal scores outlast a database outage."""
+        while most and self._unloaded and self.models.has_room:
+            self.load(self._unloaded.pop())
+            most -= 1
+
+    def _reload(self, position: Position) -> None:
+        site, seq = self._store.snapshots.load(self.method)
+        for entry in self._store.ledger.between(seq, position.seq):
+            site.add(*entry)
+        self.replace(site, position)

@@ -1,0 +1,88 @@
+"""What the store needs of a database. The SQL above this is written once, for SQLite and PostgreSQL alike."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from milterd.errors import StoreError
+
+Row = tuple[Any, ...]
+
+
+class Database(ABC):
+    """One connection, which threads take turns on. Every failure is a StoreError that names the store."""
+
+    name: str
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._depth = 0
+
+    @abstractmethod
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        """Run one statement, with `?` for its parameters."""
+
+    @abstractmethod
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+    @abstractmethod
+    def _begin(self, *, write: bool) -> None:
+        """A writer waits for all others, so rows commit in the order of their numbers."""
+
+    @abstractmethod
+    def has_table(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def migrate(self) -> None:
+        """Create the tables, or bring them up to this release's format."""
+
+    @abstractmethod
+    def lead(self) -> bool:
+        """Take or keep the lock that only one learner holds."""
+
+    @abstractmethod
+    def resign(self) -> None: ...
+
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def faults(self) -> list[str]:
+        """What the database's own integrity check finds."""
+
+    @abstractmethod
+    def compact(self) -> None:
+        """After a large deletion: give up the space, and what was written in it."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._depth > 0
+
+    def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
+        rows = self.query(sql, parameters)
+        return rows[0][0] if rows else None
+
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[None]:
+        """All or nothing; with `write=False`, one unchanging view. An inner one joins the outer."""
+        with self.lock:
+            outermost = not self._depth
+            if outermost:
+                self._begin(write=write)
+            self._depth += 1
+            try:
+                yield
+                if outermost:
+                    self.query("COMMIT")
+            except BaseException:
+                if outermost:
+                    with suppress(StoreError):  # a full disk or a lost connection has ended it already
+                        self.query("ROLLBACK")
+                raise
+            finally:
+                self._depth -= 1

@@ -1,0 +1,174 @@
+"""The append-only ledger of lessons, and the features that they refer to.
+
+A message's live lesson is its last row, unless that is a reversal. A replay writes a new generation of rows,
+whose numbers carry on from the old ones.
+"""
+
+import hashlib
+import struct
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, starmap
+from typing import NamedTuple
+
+import numpy as np
+
+from milterd.bayes import Features, Label, Mark
+from milterd.errors import StoreError
+from milterd.store.database import Database, Row
+from milterd.store.lesson import Entry, Lesson, Origin
+
+_COLUMNS = ", ".join(Lesson._fields)
+_FEATURE_COLUMNS = "keys, repeats, marks, checks_id"
+_LIVE = (
+    "FROM ledger l WHERE sign = 1 AND seq = "
+    "(SELECT max(seq) FROM ledger WHERE mailbox = l.mailbox AND message = l.message)"
+)
+_ROWS_AT_ONCE = 500
+_LABELS, _ORIGINS = tuple(Label), tuple(Origin)
+
+
+class Position(NamedTuple):
+    generation: int
+    seq: int
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._checks: dict[int, frozenset[int]] = {}
+
+    def position(self) -> Position:
+        generation, seq = self._database.query(
+            "SELECT value, (SELECT max(seq) FROM ledger) FROM meta WHERE name = 'generation'"
+        )[0]
+        return Position(int(generation), seq or 0)
+
+    def live(self, mailbox: str, message: bytes) -> Lesson | None:
+        rows = self._database.query(
+            f"SELECT {_COLUMNS} FROM ledger WHERE mailbox = ? AND message = ? ORDER BY seq DESC LIMIT 1",
+            [mailbox, message],
+        )
+        return lesson if rows and (lesson := _lesson(rows[0])).sign > 0 else None
+
+    def all_live(self, table: str = "ledger") -> list[Lesson]:
+        """In the order in which they were learned."""
+        latest: dict[tuple[str, bytes], Lesson] = {}
+        for lesson in map(_lesson, self._database.query(f"SELECT {_COLUMNS} FROM {table} ORDER BY seq")):
+            latest.pop((lesson.mailbox, lesson.message), None)
+            if lesson.sign > 0:
+                latest[lesson.mailbox, lesson.message] = lesson
+        return list(latest.values())
+
+    def latest(self, mailbox: str, most: int) -> list[Lesson]:
+        sql = f"SELECT {_COLUMNS} {_LIVE} AND mailbox = ? ORDER BY time DESC, seq DESC LIMIT ?"
+        return [_lesson(row) for row in self._database.query(sql, [mailbox, most])]
+
+    def census(self) -> list[tuple[str, Label, Origin, int, int]]:
+        """For each mailbox, label and origin: how many live lessons, and the time of the oldest."""
+        rows = self._database.query(
+            f"SELECT mailbox, label, origin, count(*), min(time) {_LIVE} GROUP BY 1, 2, 3"
+        )
+        return [(mailbox, Label(label), Origin(origin), n, time) for mailbox, label, origin, n, time in rows]
+
+    def between(self, after: int, until: int) -> Iterator[Entry]:
+        while after < until:
+            rows = self._entry_rows(
+                "seq > ? AND seq <= ? ORDER BY seq LIMIT ?", [after, until, _ROWS_AT_ONCE]
+            )
+            yield from map(self._entry, rows)
+            after = rows[-1][-1] if rows else until
+
+    def personal(self, mailbox: str, until: int, *, weighted_only: bool) -> list[Entry]:
+        # "+ 0" keeps the planner on the mailbox's index.
+        where = "mailbox = ? AND seq + 0 <= ? AND personal_weight >= ?"
+        return [self._entry(row) for row in self._entry_rows(where, [mailbox, until, int(weighted_only)])]
+
+    def with_features(self, lessons: Sequence[Lesson]) -> Iterator[Entry]:
+        for start in range(0, len(lessons), _ROWS_AT_ONCE):
+            some = lessons[start : start + _ROWS_AT_ONCE]
+            sql = f"SELECT id, {_FEATURE_COLUMNS} FROM features WHERE id IN ({', '.join('?' * len(some))})"
+            rows = {row[0]: row[1:] for row in self._database.query(sql, [one.features_id for one in some])}
+            yield from ((one, self._features(*rows.get(one.features_id, (None,) * 4))) for one in some)
+
+    def append(self, after: int, lessons: Sequence[Lesson], table: str = "ledger") -> None:
+        sql = f"INSERT INTO {table} (seq, {_COLUMNS}) VALUES (?{', ?' * len(Lesson._fields)})"
+        self._database.execute_many(sql, starmap(_row, enumerate(lessons, after + 1)))
+
+    def add_features(self, features: Features) -> int:
+        checks_id, members = _packed_checks(features.checks)
+        self._database.query("INSERT INTO checks VALUES (?, ?) ON CONFLICT DO NOTHING", [checks_id, members])
+        number = int(self._database.value("SELECT max(id) FROM features") or 0) + 1
+        marks = _pack(list(chain(*features.marks)))
+        row = [number, features.keys.tobytes(), features.repeats.tobytes(), marks, checks_id]
+        self._database.query("INSERT INTO features VALUES (?, ?, ?, ?, ?)", row)
+        return number
+
+    def start_generation(self, lessons: Sequence[Lesson], *, before: Sequence[Lesson] = ()) -> Position:
+        """Replace every row. `before` is kept aside, for undoing the run that asked for this."""
+        generation, seq = self.position()
+        run = self._database.query
+        run("DELETE FROM ledger")
+        run("DELETE FROM ledger_before_replay")
+        self.append(0, before, "ledger_before_replay")
+        self.append(seq, lessons)
+        run("UPDATE meta SET value = ? WHERE name = 'generation'", [str(generation + 1)])
+        run("DELETE FROM counts")
+        unused = {number for (number,) in run("SELECT id FROM features")}
+        unused -= {lesson.features_id for lesson in chain(lessons, before)}
+        self._database.execute_many(
+            "DELETE FROM features WHERE id = ?", ([number] for number in sorted(unused))
+        )
+        return self.position()
+
+    def mentions(self, mailbox: str) -> bool:
+        """Whether any row, live or not, is this mailbox's."""
+        tables = ("ledger", "ledger_before_replay")
+        return any(
+            self._database.query(f"SELECT 1 FROM {t} WHERE mailbox = ? LIMIT 1", [mailbox]) for t in tables
+        )
+
+    def count_before_replay(self) -> int:
+        return int(self._database.value("SELECT max(seq) FROM ledger_before_replay") or 0)
+
+    def _entry_rows(self, where: str, parameters: Sequence[object]) -> list[Row]:
+        return self._database.query(
+            f"SELECT {_COLUMNS}, {_FEATURE_COLUMNS}, seq FROM ledger LEFT JOIN features ON id = features_id "
+            f"WHERE {where}",
+            parameters,
+        )
+
+    def _entry(self, row: Row) -> Entry:
+        return _lesson(row[:-5]), self._features(*row[-5:-1])
+
+    def _features(self, keys: bytes | None, repeats: bytes, marks: bytes, checks_id: int) -> Features:
+        if keys is None or len(keys) != 4 * len(repeats) or len(marks) % 16:
+            raise StoreError(f"{self._database.name}: a lesson's features are damaged; restore a backup")
+        if checks_id not in self._checks:
+            members = self._database.value("SELECT members FROM checks WHERE id = ?", [checks_id]) or b""
+            self._checks[checks_id] = frozenset(np.frombuffer(members, "<i8").tolist())
+        found = tuple(starmap(Mark, struct.iter_unpack("<qq", marks)))
+        return Features(
+            np.frombuffer(keys, "<u4"), np.frombuffer(repeats, np.uint8), found, self._checks[checks_id]
+        )
+
+
+def _pack(numbers: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(numbers)}q", *numbers)
+
+
+@lru_cache(maxsize=16)
+def _packed_checks(checks: frozenset[int]) -> tuple[int, bytes]:
+    members = _pack(sorted(checks))
+    return int.from_bytes(hashlib.sha256(members).digest()[:7]), members
+
+
+def _row(seq: int, lesson: Lesson) -> Row:
+    mailbox, message, label, origin, *middle, bounded, focus, score_bin = lesson
+    return seq, mailbox, message, int(label), int(origin), *middle, int(bounded), focus, score_bin
+
+
+def _lesson(row: Row) -> Lesson:
+    return Lesson._make(
+        (row[0], row[1], _LABELS[row[2]], _ORIGINS[row[3]], *row[4:9], bool(row[9]), *row[10:])
+    )

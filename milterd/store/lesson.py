@@ -1,0 +1,46 @@
+"""A lesson: one row of the ledger."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from milterd.bayes import Features, Keys, Label
+
+
+class Origin(IntEnum):
+    TRAINING = 0  # an administrator's `train`
+    CORRECTION = 1  # a user moved it
+    SETTLED = 2  # an attentive user left it where it was filed
+    SAMPLE = 3  # it was there when the mailbox was first read
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+class Lesson(NamedTuple):
+    mailbox: str  # "" for the site alone
+    message: bytes
+    label: Label
+    origin: Origin
+    time: int
+    features_id: int
+    sign: int = 1  # -1 reverses an earlier row, which it otherwise repeats
+    site_weight: int = 0
+    personal_weight: int = 0
+    # One user's word against the site's: it adds a small site weight, and stays out of other site counts.
+    bounded: bool = False
+    focus: bytes = b""  # a bit for each key that the personal weight lands on; empty for all
+    score_bin: int | None = None  # the score before learning, if it is fit for calibration
+
+    def reversed(self) -> "Lesson":
+        return self._replace(sign=-self.sign)
+
+    def personal_keys(self, features: Features) -> Keys:
+        if not self.focus:
+            return features.keys
+        chosen = np.unpackbits(np.frombuffer(self.focus, np.uint8), count=len(features.keys))
+        return features.keys[chosen.view(np.bool_)]
+
+
+Entry = tuple[Lesson, Features]

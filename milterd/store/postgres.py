@@ -1,0 +1,113 @@
+"""A store in PostgreSQL, which several hosts share. A lost connection is made again on next use."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from milterd.errors import StoreError
+from milterd.store.database import Database, Row
+from milterd.store.schema import INDEXES, TABLES
+
+# Advisory locks. Numbers from a sequence can commit out of order, so writers number rows under a lock.
+_WRITING, _LEADING = 0x6D696C74_01, 0x6D696C74_02
+_TYPES = {int: "bigint", str: 'text COLLATE "C"', bytes: "bytea"}
+# A server that has vanished must be noticed within seconds. The URL can say otherwise.
+_DEFAULTS = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 15_000,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "application_name": "milterd",
+}
+
+
+class PostgresDatabase(Database):
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        try:
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+        except psycopg.Error:
+            raise StoreError(
+                "store: url is not a valid PostgreSQL URL"
+            ) from None  # the cause quotes the password
+        self.name = f"postgresql://{self._options.get('host', '')}/{self._options.get('dbname', '')}"
+        self._connection: psycopg.Connection[Row] | None = None
+        self._leading = False
+
+    @contextmanager
+    def _cursor(self) -> Iterator[psycopg.Cursor[Row]]:
+        with self.lock:
+            try:
+                # Never inside a transaction: its remaining statements would commit by themselves.
+                if self._connection is None or (self._connection.closed and not self.in_transaction):
+                    self._leading = False
+                    self._connection = psycopg.connect(autocommit=True, **self._options)
+                    # The server, too, must notice a host that vanished while it held a lock.
+                    self._connection.execute("SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5")
+                with self._connection.cursor(binary=True) as cursor:
+                    yield cursor
+            except psycopg.Error as error:
+                raise StoreError(f"{self.name}: {' '.join(str(error).split())}") from error
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        with self._cursor() as cursor:
+            cursor.execute(sql.replace("?", "%s").encode(), parameters)
+            return cursor.fetchall() if cursor.description else []
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._cursor() as cursor:
+            cursor.executemany(sql.replace("?", "%s").encode(), rows)
+
+    def _begin(self, *, write: bool) -> None:
+        if not write:
+            self.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            return
+        self.query("BEGIN ISOLATION LEVEL READ COMMITTED")
+        try:
+            self.query("SET LOCAL lock_timeout = '120s'")
+            self.query("SELECT 1 FROM pg_advisory_xact_lock(?)", [_WRITING])
+        except StoreError:
+            with suppress(StoreError):
+                self.query("ROLLBACK")
+            raise
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.value("SELECT to_regclass(?) IS NOT NULL", [name]))
+
+    def migrate(self) -> None:
+        with self.transaction():
+            for name, table in TABLES.items():
+                columns = ", ".join(f"{column} {_TYPES[kind]}" for column, kind in table.columns.items())
+                self.query(
+                    f"CREATE TABLE IF NOT EXISTS {name} ({columns}, PRIMARY KEY ({', '.join(table.key)}))"
+                )
+            for name, indexed in INDEXES:
+                self.query(f"CREATE INDEX IF NOT EXISTS {name}_index ON {name} ({', '.join(indexed)})")
+
+    def lead(self) -> bool:
+        with self.lock:
+            self.query("SELECT 1")  # the lock went with the connection, if that is gone
+            self._leading = self._leading or self.value("SELECT pg_try_advisory_lock(?)", [_LEADING])
+            return self._leading
+
+    def resign(self) -> None:
+        if self._leading:
+            self._leading = False
+            with suppress(StoreError):
+                self.query("SELECT pg_advisory_unlock(?)", [_LEADING])
+
+    def size(self) -> int:
+        return sum(self.value("SELECT pg_total_relation_size(to_regclass(?))", [name]) for name in TABLES)
+
+    def faults(self) -> list[str]:
+        return []  # the server checks its own pages, as it reads them
+
+    def compact(self) -> None:
+        self.query(f"VACUUM {', '.join(TABLES)}")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()

@@ -1,0 +1,123 @@
+"""The default store: one SQLite file that only its owner can read."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from milterd.errors import StoreError
+from milterd.store.database import Database, Row
+from milterd.store.schema import INDEXES, TABLES
+
+_SECONDS_TO_WAIT_FOR_A_WRITER = 120
+
+
+def create_private(path: Path) -> int:
+    """Open a file for its owner alone. What root creates goes to the folder's owner, who runs the service."""
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    if os.geteuid() == 0:
+        folder = path.parent.stat()
+        os.fchown(descriptor, folder.st_uid, folder.st_gid)
+    return descriptor
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: Path | None) -> None:
+        """With no path, the store lives in memory."""
+        super().__init__()
+        self.name = str(path or "the scratch store")
+        self._path = path
+        self._leading: int | None = None
+        with self._errors():
+            if path and not path.exists():
+                path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                os.close(create_private(path))
+            self._connection = sqlite3.connect(
+                path or ":memory:",
+                _SECONDS_TO_WAIT_FOR_A_WRITER,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            with self.lock:
+                yield
+        except sqlite3.Error as error:
+            raise StoreError(f"{self.name}: {error}") from error
+        except OSError as error:
+            raise StoreError(f"{error.filename or self.name}: {error.strerror}") from error
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        with self._errors():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._errors():
+            self._connection.executemany(sql, rows)
+
+    def _begin(self, *, write: bool) -> None:
+        if write:
+            self.query("PRAGMA journal_size_limit = 16000000")
+        self.query("BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
+
+    def migrate(self) -> None:
+        # Its import takes a tenth of a second, which only a new or outdated store has to pay.
+        import sqlite_utils
+
+        tables = self.query("SELECT name FROM sqlite_master")
+        if tables and ("meta",) not in tables:
+            raise StoreError(f"{self.name}: this database belongs to another program")
+        with self._errors():
+            self.query("PRAGMA page_size = 16384")  # features pack badly into smaller pages
+            database = sqlite_utils.Database(self._connection, execute_plugins=False)
+            statements = [
+                database.create_table_sql(name, dict(table.columns), pk=table.key, if_not_exists=True)
+                for name, table in TABLES.items()
+            ]
+        statements += [f"CREATE INDEX IF NOT EXISTS {t}_index ON {t} ({', '.join(c)})" for t, c in INDEXES]
+        with self.transaction():
+            for statement in statements:
+                self.query(statement)
+        self.query("PRAGMA journal_mode = WAL")
+
+    def lead(self) -> bool:
+        if self._path and self._leading is None:
+            with self._errors():
+                descriptor = create_private(self._path.with_name(f"{self._path.name}-learner"))
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(descriptor)
+                return False
+            self._leading = descriptor
+        return True
+
+    def resign(self) -> None:
+        if self._leading is not None:
+            os.close(self._leading)
+            self._leading = None
+
+    def size(self) -> int:
+        return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
+
+    def faults(self) -> list[str]:
+        return [fault for (fault,) in self.query("PRAGMA integrity_check(5)") if fault != "ok"]
+
+    def compact(self) -> None:
+        self.query("VACUUM")
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self.resign()
+        with self._errors():
+            self._connection.close()
