@@ -1,0 +1,167 @@
+"""Run a corpus through the filter that serves mail, on a scratch store. The live store is never opened.
+
+No message is learned before its own score is taken.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from milterd.bayes import Label
+from milterd.config import Config
+from milterd.errors import MilterdError
+from milterd.evaluation.corpus import Corpus
+from milterd.evaluation.measures import Flags, Numbers
+from milterd.filter import Filter, Reading, Reason, RuleWorth, Verdict
+from milterd.message.sources import Mail, Unreadable
+
+Progress = Callable[[Iterable[int], str], Iterable[int]]
+
+_REASONS = 8
+
+
+class Round(NamedTuple):
+    """The life of one scratch store: the positions that it is trained on, then those that it scores."""
+
+    train: Sequence[int]
+    test: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """TREC's immediate feedback, unless the last `hold_out` of the mail or `folds` are asked for."""
+
+    hold_out: float | None = None
+    folds: int | None = None
+
+    @property
+    def feedback(self) -> bool:
+        return not (self.hold_out or self.folds)
+
+    def __str__(self) -> str:
+        if self.hold_out:
+            return f"the last {100 * self.hold_out:g}% held out"
+        return f"{self.folds}-fold cross-validation" if self.folds else "each scored, then learned"
+
+    def rounds(self, corpus: Corpus) -> Iterator[Round]:
+        labels = np.array([example.label for example in corpus.examples])
+        everything = range(len(labels))
+        if self.hold_out:
+            split = len(labels) - round(len(labels) * self.hold_out)
+            for part, name in ((labels[:split], "trained on"), (labels[split:], "held out")):
+                _need_both(part == Label.SPAM, f"{corpus.name}: the part that is {name}")
+            yield Round(everything[:split], everything[split:])
+        elif self.folds:
+            for label in Label:
+                if (count := (labels == label).sum()) < self.folds:
+                    raise MilterdError(f"{corpus.name}: {count} {label} cannot fill {self.folds} folds")
+            # Each class is dealt out in turn, so every fold has the corpus's share of spam.
+            folds = np.argsort(np.argsort(labels, kind="stable")) % self.folds
+            for fold in range(self.folds):
+                yield Round(np.flatnonzero(folds != fold).tolist(), np.flatnonzero(folds == fold).tolist())
+        else:
+            yield Round((), everything)
+
+
+@dataclass(frozen=True)
+class Mistake:
+    label: str
+    name: str
+    sender: str
+    subject: str
+    probability: float
+    reasons: list[Reason]  # as they stood when it was scored
+
+
+@dataclass(frozen=True)
+class Run:
+    """One configuration's verdicts. The arrays hold the scored messages, in the corpus's order."""
+
+    config: Config
+    protocol: Protocol
+    positions: list[int]
+    is_spam: Flags
+    log_odds: Numbers
+    probabilities: Numbers
+    flagged: Flags
+    mistakes: list[Mistake]
+    rules: list[RuleWorth]  # as the last scratch store counted them
+
+    def score_lines(self) -> Iterator[str]:
+        for is_spam, score in zip(self.is_spam.tolist(), self.log_odds.tolist(), strict=True):
+            yield f"{Label(is_spam)} {score!r}\n"
+
+
+class _WorstMistakes:
+    """Keeps the surest wrong verdicts of each class, and pays for an explanation only when one is kept."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._heaps: dict[Label, list[tuple[float, int, Mistake]]] = {label: [] for label in Label}
+
+    def consider(
+        self, position: int, label: Label, name: str, reading: Reading, verdict: Verdict, filter: Filter
+    ) -> None:
+        heap = self._heaps[label]
+        wrongness = verdict.log_odds if label is Label.HAM else -verdict.log_odds
+        if len(heap) == self._count and (not heap or wrongness <= heap[0][0]):
+            return
+        message, reasons = reading.message, list(filter.explain(reading).reasons[:_REASONS])
+        subject = message.header("subject")
+        mistake = Mistake(str(label), name, message.sender[1], subject, verdict.probability, reasons)
+        heapq.heappush(heap, (wrongness, -position, mistake))
+        if len(heap) > self._count:
+            heapq.heappop(heap)
+
+    def ranked(self) -> list[Mistake]:
+        return [mistake for heap in self._heaps.values() for *_, mistake in sorted(heap, reverse=True)]
+
+
+def replay(
+    config: Config,
+    corpus: Corpus,
+    protocol: Protocol,
+    *,
+    worst: int,
+    skip: Callable[[Unreadable], None],
+    progress: Progress = lambda positions, doing: positions,
+) -> Run:
+    def readable(positions: Sequence[int], doing: str) -> Iterator[tuple[int, Label, Mail]]:
+        for position in progress(positions, doing):
+            example = corpus.examples[position]
+            if isinstance(mail := example.fetch(), Unreadable):
+                skip(mail)
+            else:
+                yield position, example.label, mail
+
+    scored: dict[int, tuple[bool, float, float, bool]] = {}
+    mistakes = _WorstMistakes(worst)
+    for train, test in protocol.rounds(corpus):
+        with Filter.scratch(config) as filter:
+            if train:
+                filter.train((label, mail.raw) for _, label, mail in readable(train, "training"))
+            for position, label, mail in readable(test, "scoring"):
+                reading = filter.read(mail.raw)
+                verdict = filter.score(reading)
+                is_spam = label is Label.SPAM
+                scored[position] = (is_spam, verdict.log_odds, verdict.probability, verdict.flagged)
+                if verdict.flagged != is_spam:
+                    mistakes.consider(position, label, mail.name, reading, verdict, filter)
+                if protocol.feedback:
+                    filter.learn(reading, label)
+            rules = filter.rule_worth()
+    positions = sorted(scored)
+    spam, log_odds, probabilities, flagged = np.array([scored[p] for p in positions]).reshape(-1, 4).T
+    _need_both(spam > 0, f"{corpus.name}: the mail that could be read")
+    return Run(
+        config, protocol, positions, spam > 0, log_odds, probabilities, flagged > 0, mistakes.ranked(), rules
+    )
+
+
+def _need_both(is_spam: Flags, what: str) -> None:
+    for label, present in ((Label.SPAM, is_spam.any()), (Label.HAM, not is_spam.all())):
+        if not present:
+            raise MilterdError(f"{what} has no {label}; evaluating needs both spam and ham")
