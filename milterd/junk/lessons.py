@@ -1,0 +1,75 @@
+"""What a downloaded message teaches, given why it was fetched and what its stamp says. No I/O."""
+
+import re
+from dataclasses import dataclass
+
+from milterd.bayes import Label
+from milterd.filter import Origin
+from milterd.junk.memory import Reason
+from milterd.message.headers import header_end
+
+_OUR_MARK = re.compile(rb"^x-spam-flag:[ \t]*yes", re.I | re.M)
+# SpamAssassin's, rspamd's and bogofilter's, on which the site's old Sieve rule may file.
+_ANY_MARK = re.compile(
+    rb"^(?:x-spam(?:-flag|-status)?:[ \t]*(?:yes|true)|x-bogosity:[ \t]*spam"
+    rb"|x-rspamd-action:[ \t]*(?:add header|rewrite subject)|subject:[ \t]*(?:\*+ ?|\[)spam ?[*\]])",
+    re.I | re.M,
+)
+
+FILED_BY_US = "filed in Junk on our own flag"
+FILED_BY_ANOTHER = "filed in Junk on another filter's flag"
+NOT_FLAGGED_BY_US = "marked as spam, but without a valid stamp that says so"
+NOT_AS_FILED = "not where its stamp says that it was filed, or without a valid stamp"
+DISPUTED = "in a good folder at first sight, but marked as spam"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    stamped: bool  # by this site, for this very message
+    flagged: bool  # by us, says that stamp
+    marked: bool  # see `is_marked`
+    known_ham: bool  # the user has a lesson that says so
+    beside: bool  # another filter does the flagging
+
+
+def is_marked(raw: bytes, beside: bool) -> bool:
+    """Whether Sieve would file it in Junk. A sender can forge this, so alone it never causes a lesson."""
+    return bool((_ANY_MARK if beside else _OUR_MARK).search(raw, 0, header_end(raw)))
+
+
+def judge(reason: Reason, evidence: Evidence) -> tuple[Label, Origin] | str:
+    """The lesson, or why there is none."""
+    filed = evidence.flagged or (evidence.beside and evidence.stamped and evidence.marked)
+    match reason:
+        case Reason.RESCUED:
+            return Label.HAM, Origin.CORRECTION
+        case Reason.RESCUED_UNSEEN:
+            return (Label.HAM, Origin.CORRECTION) if filed else NOT_FLAGGED_BY_US
+        case Reason.JUNKED_AGAIN:
+            return Label.SPAM, Origin.CORRECTION
+        case Reason.MOVED_IN:
+            return FILED_BY_US if evidence.flagged else (Label.SPAM, Origin.CORRECTION)
+        case Reason.TURNED_UP:
+            return _filer(evidence) or (Label.SPAM, Origin.CORRECTION)
+        case Reason.SAMPLE_JUNK if evidence.flagged:
+            return FILED_BY_US
+        case Reason.SAMPLE_JUNK:
+            moved = evidence.stamped and not evidence.marked
+            return Label.SPAM, Origin.CORRECTION if moved else Origin.SAMPLE
+        case Reason.SAMPLE_GOOD:
+            return DISPUTED if evidence.flagged or evidence.marked else (Label.HAM, Origin.SAMPLE)
+        case Reason.SETTLED_JUNK:
+            return (Label.SPAM, Origin.SETTLED) if filed else NOT_AS_FILED
+        case Reason.SETTLED_GOOD:
+            return (Label.HAM, Origin.SETTLED) if evidence.stamped and not filed else NOT_AS_FILED
+
+
+def _filer(evidence: Evidence) -> str | None:
+    """Who put it in Junk, if not the user."""
+    if evidence.flagged:
+        return FILED_BY_US
+    # We remove a mark from what we pass. So with our stamp the mark came later, or the message is a
+    # replay; and a marked replay of good mail must not undo its lesson.
+    if evidence.marked and (evidence.beside or evidence.stamped or evidence.known_ham):
+        return FILED_BY_ANOTHER
+    return None
