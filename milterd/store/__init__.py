@@ -64,7 +64,7 @@ class Store:
                 database.execute_many(
                     "INSERT INTO meta VALUES (?, ?) ON CONFLICT DO NOTHING", list(first.items())
                 )
-        meta = dict(database.query("SELECT name, value FROM meta"))
+        meta: dict[str, str] = dict(database.query("SELECT name, value FROM meta"))
         if meta.get("format") != str(FORMAT):
             raise StoreError(
                 f"{database.name}: a newer milterd wrote this store (format {meta.get('format')}, "

@@ -1,4 +1,4 @@
-"""The store's tables and their format version. docs/operating.md says what each holds."""
+"""The store's tables and their format version. docs/store.md says what each holds."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
