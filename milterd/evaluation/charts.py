@@ -29,7 +29,7 @@ def charts(runs: Sequence[Run]) -> Iterator[Chart]:
     yield Chart("Learning curve", "1-ROCA% of all the mail scored so far.", _draw(_learning, runs))
     yield Chart(
         "Reliability curve",
-        "On the diagonal, the probability means what it says. Larger dots hold more mail.",
+        "The diagonal is ideal. Dots grow with mail.",
         _draw(_reliability, runs),
     )
     for side, run in zip(SIDES, runs, strict=False):

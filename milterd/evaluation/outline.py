@@ -6,7 +6,7 @@ Cells may hold text from mail: whoever shows them escapes them.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from milterd.evaluation.summary import WARM_UP, Difference, Summary
+from milterd.evaluation.summary import WARM_UP, Advice, Difference, Summary
 
 SIDES = "AB"
 
@@ -76,16 +76,21 @@ def _measures(summary: Summary) -> dict[str, str]:
 
 def conclusions(summaries: Sequence[Summary], difference: Difference | None) -> list[str]:
     lines = _comparison(difference) if difference else []
-    for side, summary in sides(summaries):
-        advice = summary.recommended
-        lines.append(
-            f"{side}To flag at most {100 * advice.false_positive_rate:g}% of ham, set threshold = "
-            f"{advice.threshold} ({percent(advice.ham_flagged)} of ham flagged, "
-            f"{percent(advice.spam_missed)} of spam missed)."
-        )
-    if (ham := summary.confusion_matrix.ham) < advice.ham_needed:
-        lines.append(f"That is a rough guide: the rate takes {advice.ham_needed:,} ham to show, not {ham:,}.")
+    lines += [side + _advice(summary.recommended) for side, summary in sides(summaries)]
+    ham, needed = summaries[0].confusion_matrix.ham, summaries[0].recommended.ham_needed
+    if ham < needed:
+        lines.append(f"That is a rough guide: the rate takes {needed:,} ham to show, and this is {ham:,}.")
     return lines
+
+
+def _advice(advice: Advice) -> str:
+    aim = f"at most {100 * advice.false_positive_rate:g}% of ham"
+    if advice.threshold == 1:
+        return f"No threshold flags spam and {aim}: too much ham has probability 1."
+    return (
+        f"To flag {aim}, set threshold = {advice.threshold} "
+        f"({percent(advice.ham_flagged)} of ham flagged, {percent(advice.spam_missed)} of spam missed)."
+    )
 
 
 def _comparison(difference: Difference) -> list[str]:

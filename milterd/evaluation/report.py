@@ -30,6 +30,9 @@ h2 { margin: 2.2rem 0 .8rem; border-bottom: 2px solid #1c2126; }
 p { margin: .25rem 0; }
 .columns { display: grid; gap: 0 2.5rem;
   grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); }
+.results { display: flex; flex-wrap: wrap; gap: 0 2.5rem; }
+.results > * { flex: 1 1 auto; }
+.results > :last-child { flex-basis: 20rem; }
 .table { overflow-x: auto; margin-bottom: 1.2rem; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .6rem; border-bottom: 1px solid #dde1e5; text-align: left; }
@@ -55,7 +58,7 @@ def page(runs: Sequence[Run], summaries: Sequence[Summary], difference: Differen
         [
             _HEAD,
             *map(_paragraph, outline.introduction(summaries)),
-            '<h2>Results</h2><div class="columns">',
+            '<h2>Results</h2><div class="results">',
             _table(outline.measures_table(summaries)),
             "<div>",
             *(_table(outline.confusion_table(*side)) for side in sides),
@@ -110,7 +113,7 @@ def _mistakes(side: str, summary: Summary) -> Iterator[str]:
 def _mistake(mistake: Mistake) -> str:
     reasons = "".join(
         f'<span class="{"spam" if reason.log_odds > 0 else "ham"}">{reason.log_odds:+.2f} '
-        f"{_text(reason.source)}: {_text(outline.shortened(reason.name, 60))}</span>"
+        f"{_text(outline.shortened(reason.name, 80))}</span>"
         for reason in mistake.reasons
     )
     return (
