@@ -15,7 +15,7 @@ _SCORES = (np.arange(BINS) - BINS // 2) * _BIN_WIDTH
 _POWERS = np.stack([np.ones(BINS), _SCORES, _SCORES**2])
 # How hard slope and intercept are pulled toward the identity, which matters while lessons are few.
 _SLOPE_PULL = 10.0
-_INTERCEPT_PULL = 30.0
+_INTERCEPT_PULL = 300.0
 _LEAST_SLOPE = 0.25
 _MOST_STEPS = 30
 

@@ -25,6 +25,7 @@ _REPEAT_GAIN = (1 + 0.2 * np.log(np.maximum(np.arange(256), 1))) ** 2
 _FIELD_SHARES = np.ones(8)
 _FIELD_SHARES[Field.LINKS] = 0.25
 _TRUST_AT_HALF = 3
+_FAMILIAR_SHARE = 0.25
 
 
 def probability(log_odds: float) -> float:
@@ -80,6 +81,15 @@ def emphasis(features: Features, plain: Counts, messages: Pair, *, tfidf: bool) 
     shares = _FIELD_SHARES * (lengths > 0)
     squares *= (shares / (lengths * shares.sum() + 1e-12)).take(fields)
     return np.sqrt(squares), _PLAIN_SHARE * leaning
+
+
+def familiarity(emphases: Floats, counts: Counts) -> float:
+    """From 0 to 1: how much of a message a personal model knows, and so how far it is heard.
+
+    A near copy of a correction is known well. Other mail shares a stray word with it, and is left alone.
+    """
+    known = emphases[(counts[:, 0] | counts[:, 1]) != 0]
+    return min(float(known @ known) / _FAMILIAR_SHARE, 1.0) ** 2
 
 
 def weight_to_move(distance: float, emphases: Floats, counts: Counts, pseudo: float, most: int) -> int:

@@ -54,7 +54,8 @@ class WeightedMethod:
     def personal(self, model: PersonalModel, evidence: SiteEvidence) -> tuple[Floats, float]:
         """Each key's log ratio, and what the marks add."""
         pseudo = weighted.pseudo_counts(model.marks.total.weights, self.smoothing)
-        return weighted.log_ratios(model.weights.get(evidence.features.keys), pseudo), 0.0
+        counts = model.weights.get(evidence.features.keys)
+        return weighted.familiarity(evidence.emphases, counts) * weighted.log_ratios(counts, pseudo), 0.0
 
     def mark(self, counts: MarkCounts, mark: Mark) -> float:
         checked = counts.checked(mark.check)

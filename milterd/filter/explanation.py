@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.bayes import FIELD_SHIFT, Mark
+from milterd.bayes import FIELD_SHIFT, Field, Mark
 from milterd.features.dkim.result import DkimResult
 from milterd.features.extractor import DKIM_CHECK, SOURCE_OF_FIELD, Extractor, describe_dkim
 from milterd.features.rules import Rule
@@ -72,7 +72,10 @@ def explanation(
     )
     own = slope * evidence.emphases * own_ratios
     shares = scale * evidence.emphases * evidence.ratios + own
+    # One feature of an embedding says nothing to a person, so they are shown as one.
+    meaning = evidence.features.keys >> FIELD_SHIFT == Field.MEANING
     ranked = np.argsort(-np.abs(shares), kind="stable")
+    ranked = ranked[~meaning[ranked]]
     named, rest = ranked[:_MOST_NAMED_KEYS], ranked[_MOST_NAMED_KEYS:]
     keys = evidence.features.keys[named].tolist()
     names = extractor.layout(reading.message, reading.dkim).names(set(keys))
@@ -87,6 +90,12 @@ def explanation(
         for key, at in zip(keys, named, strict=True)
         if shares[at]
     ]
+    if meaning.any():
+        reasons.append(
+            Reason(
+                "embeddings", "what the text means", shares[meaning].sum().item(), own[meaning].sum().item()
+            )
+        )
     if shares[rest].any():
         reasons.append(Reason("other", f"{len(rest):,} weaker features", float(shares[rest].sum())))
     if own_marks:

@@ -140,7 +140,8 @@ class Teacher:
         models = self._memory.empty_models(math.inf)
         weighed = []
         for draft, features in self._ledger.with_features(replay_order(lessons)):
-            weighed.append(weigh(self._method, models.site, models.personal(draft.mailbox), draft, features))
+            model = models.personal(draft.mailbox)
+            weighed.append(weigh(self._method, models.site, model, draft, features, draft.standing))
             models.add([(weighed[-1], features)])
         self._memory.replace(models.site, self._ledger.start_generation(weighed, before=before))
 
@@ -149,7 +150,7 @@ class Teacher:
         if not 0 < sum(self._memory.models.site.lessons) == self._ledger.count_before_replay():
             return
         before = self._ledger.all_live("ledger_before_replay")
-        if {lesson[:6] for lesson in before} == {lesson[:6] for lesson in self._ledger.all_live()}:
+        if {lesson.taught for lesson in before} == {lesson.taught for lesson in self._ledger.all_live()}:
             self._ledger.start_generation(before)
             self._memory.catch_up()
 

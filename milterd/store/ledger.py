@@ -16,7 +16,7 @@ import numpy as np
 from milterd.bayes import Features, Label, Mark
 from milterd.errors import StoreError
 from milterd.store.database import Database, Row
-from milterd.store.lesson import Entry, Lesson, Origin
+from milterd.store.lesson import Entry, Lesson, Origin, Standing
 
 _COLUMNS = ", ".join(Lesson._fields)
 _FEATURE_COLUMNS = "keys, repeats, marks, checks_id"
@@ -25,7 +25,7 @@ _LIVE = (
     "(SELECT max(seq) FROM ledger WHERE mailbox = l.mailbox AND message = l.message)"
 )
 _ROWS_AT_ONCE = 500
-_LABELS, _ORIGINS = tuple(Label), tuple(Origin)
+_LABELS, _ORIGINS, _STANDINGS = tuple(Label), tuple(Origin), tuple(Standing)
 
 
 class Position(NamedTuple):
@@ -164,11 +164,11 @@ def _packed_checks(checks: frozenset[int]) -> tuple[int, bytes]:
 
 
 def _row(seq: int, lesson: Lesson) -> Row:
-    mailbox, message, label, origin, *middle, bounded, focus, score_bin = lesson
-    return seq, mailbox, message, int(label), int(origin), *middle, int(bounded), focus, score_bin
+    mailbox, message, label, origin, *middle, standing, focus, score_bin = lesson
+    return seq, mailbox, message, int(label), int(origin), *middle, int(standing), focus, score_bin
 
 
 def _lesson(row: Row) -> Lesson:
     return Lesson._make(
-        (row[0], row[1], _LABELS[row[2]], _ORIGINS[row[3]], *row[4:9], bool(row[9]), *row[10:])
+        (row[0], row[1], _LABELS[row[2]], _ORIGINS[row[3]], *row[4:9], _STANDINGS[row[9]], *row[10:])
     )

@@ -18,6 +18,14 @@ class Origin(IntEnum):
         return self.name.lower()
 
 
+class Standing(IntEnum):
+    """Unless trusted, a lesson adds a small weight to the site's model and stays out of its other counts."""
+
+    TRUSTED = 0
+    BOUNDED = 1
+    DISPUTED = 2  # bounded, and the site took this spam for ham
+
+
 class Lesson(NamedTuple):
     mailbox: str  # "" for the site alone
     message: bytes
@@ -28,10 +36,14 @@ class Lesson(NamedTuple):
     sign: int = 1  # -1 reverses an earlier row, which it otherwise repeats
     site_weight: int = 0
     personal_weight: int = 0
-    # One user's word against the site's: it adds a small site weight, and stays out of other site counts.
-    bounded: bool = False
+    standing: Standing = Standing.TRUSTED
     focus: bytes = b""  # a bit for each key that the personal weight lands on; empty for all
     score_bin: int | None = None  # the score before learning, if it is fit for calibration
+
+    @property
+    def taught(self) -> tuple[str, bytes, Label, Origin, int, int]:
+        """What a replay keeps."""
+        return self.mailbox, self.message, self.label, self.origin, self.time, self.features_id
 
     def reversed(self) -> "Lesson":
         return self._replace(sign=-self.sign)

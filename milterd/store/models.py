@@ -10,7 +10,8 @@ import numpy as np
 from milterd.bayes import Features, Label, Mark, Pair
 from milterd.bayes.calibration import BINS, Calibration, fit
 from milterd.store.counts import HashedCounts, SketchedCounts, SortedCounts
-from milterd.store.lesson import Entry, Lesson
+from milterd.store.lesson import Entry, Lesson, Standing
+from milterd.store.voices import Voices
 
 
 class Tally:
@@ -98,7 +99,7 @@ class SiteModel:
         self.marks = MarkCounts()
         self.lessons = [0, 0]
         self.personal_lessons: Counter[str] = Counter()  # those that a mailbox's own model is made of
-        self.influence: Counter[str] = Counter()  # the site weight of a mailbox's bounded lessons
+        self.voices = Voices()
         self._histogram = np.zeros((BINS, 2), np.int32)
         self._calibration: Calibration | None = None
 
@@ -119,8 +120,9 @@ class SiteModel:
             self.weights.add(features.keys, label, sign * weight)
         if lesson.mailbox and (self._plain or lesson.personal_weight):
             self.personal_lessons[lesson.mailbox] += sign
-        if lesson.bounded and not self._plain:
-            self.influence[lesson.mailbox] += sign * weight
+        if lesson.mailbox:
+            self.voices.add(lesson, features)
+        if lesson.standing is not Standing.TRUSTED and not self._plain:
             return
         self.seen.add(features.keys, label, sign)
         self.marks.add(features, label, sign, weight)
@@ -133,7 +135,7 @@ class SiteModel:
         small = {
             "lessons": self.lessons,
             "personal_lessons": self.personal_lessons,
-            "influence": self.influence,
+            "voices": self.voices.pack(),
             "histogram": self._histogram.tolist(),
             "marks": [(mark, t.messages, t.weights) for mark, t in self.marks.by_mark.items()],
             "checks": [(sorted(checks), t.messages, t.weights) for checks, t in self.marks.by_checks.items()],
@@ -151,7 +153,7 @@ class SiteModel:
         small = json.loads(bytes(parts["small"]))
         model.lessons = small["lessons"]
         model.personal_lessons.update(small["personal_lessons"])
-        model.influence.update(small["influence"])
+        model.voices = Voices.unpack(small["voices"])
         model._histogram[:] = small["histogram"]
         model.marks.total = Tally(*map(tuple, small["total"]))
         for mark, messages, weighted in small["marks"]:

@@ -23,7 +23,7 @@ _LEDGER = Table(
         "sign": int,
         "site_weight": int,
         "personal_weight": int,
-        "bounded": int,
+        "standing": int,
         "focus": bytes,
         "score_bin": int,
     },
