@@ -33,8 +33,8 @@ class _LibraryRecords(logging.Handler):
         structlog.get_logger().error(record.getMessage(), source=record.name, **details)
 
 
-def configure_logging(settings: LogSettings) -> None:
-    """Call before the first line is logged: a logger keeps the form that it was first used with."""
+def configure_logging(settings: LogSettings, *, for_good: bool = True) -> None:
+    """Unless `for_good` is false, each logger keeps the form that it is first used with, which is faster."""
     structlog.configure(
         processors=[
             structlog.processors.format_exc_info,
@@ -42,7 +42,7 @@ def configure_logging(settings: LogSettings) -> None:
         ],
         wrapper_class=structlog.make_filtering_bound_logger(settings.level),
         logger_factory=lambda *_: _StandardError(),
-        cache_logger_on_first_use=True,
+        cache_logger_on_first_use=for_good,
     )
     logging.basicConfig(handlers=[_LibraryRecords()], level=logging.ERROR, force=True)
 

@@ -1,0 +1,115 @@
+"""A worker's blocking chores, on threads: open the store, follow it, follow edited files, and save tallies.
+
+Mail never waits for these. Until the store opens, mail is delivered unscored; if it fails later, the counts in
+memory go on serving. Each failure is logged once, and tried again.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import structlog
+
+from milterd.addresses import Mailboxes
+from milterd.errors import ConfigError, MilterdError, StoreError
+from milterd.filter import Filter
+from milterd.transport import Screen
+
+log = structlog.get_logger()
+
+_REFRESH_SECONDS = 0.25
+_RETRY_SECONDS = 2
+_FILES_SECONDS = 1
+_TALLY_SECONDS = 2
+_LAST_TALLY_SECONDS = 10
+
+
+class Upkeep:
+    def __init__(self, screen: Screen) -> None:
+        #: Set once the first attempt to open the store has ended, well or badly.
+        self.has_tried = threading.Event()
+        self._screen = screen
+        self._stopping = threading.Event()
+        self._aliases_state = _state_of(screen.config.addresses.aliases)
+        self._unsaved: Counter[tuple[str, str, str]] = Counter()
+        self._repeat(_REFRESH_SECONDS, "the store", self._follow_store)
+        self._repeat(_FILES_SECONDS, "the rules", self._follow_rules)
+        self._repeat(_FILES_SECONDS, "the aliases", self._follow_aliases)
+        self._tallying = self._repeat(_TALLY_SECONDS, "the tallies", self._save_tallies, at_the_end=True)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._tallying.join(_LAST_TALLY_SECONDS)
+
+    def _repeat(
+        self, seconds: float, subject: str, chore: Callable[[], None], *, at_the_end: bool = False
+    ) -> threading.Thread:
+        def repeat() -> None:
+            trouble = self._attempt(subject, chore, "")
+            while not self._stopping.wait(max(seconds, _RETRY_SECONDS) if trouble else seconds):
+                trouble = self._attempt(subject, chore, trouble)
+            if at_the_end:
+                self._attempt(subject, chore, trouble)
+
+        thread = threading.Thread(target=repeat, name=subject, daemon=True)
+        thread.start()
+        return thread
+
+    def _attempt(self, subject: str, chore: Callable[[], None], known_trouble: str) -> str:
+        try:
+            chore()
+        except Exception as error:
+            trouble = str(error) or repr(error)
+            if trouble != known_trouble:
+                details = {} if isinstance(error, MilterdError) else {"exc_info": error}
+                effect = "scoring goes on as before" if self._screen.filter else "mail is delivered unscored"
+                log.error(f"cannot update {subject}; {effect}", cause=trouble, **details)
+                if not isinstance(error, ConfigError):
+                    self._screen.meter.fault("store")
+            return trouble
+        if known_trouble and subject == "the store":
+            log.info("the store works again")
+        return ""
+
+    def _follow_store(self) -> None:
+        filter = self._screen.filter
+        if filter is None:
+            self._open()
+            return
+        try:
+            filter.refresh()
+        except StoreError:
+            self._open()  # the file may have been restored from a backup
+            filter.close()
+
+    def _open(self) -> None:
+        try:
+            self._screen.filter = Filter.open(self._screen.config, download=False)
+        finally:
+            self.has_tried.set()
+
+    def _follow_rules(self) -> None:
+        if (filter := self._screen.filter) and filter.reload_rules():
+            log.info("read the changed rules", rules=len(filter.rules.rules))
+
+    def _follow_aliases(self) -> None:
+        settings = self._screen.config.addresses
+        state = _state_of(settings.aliases)
+        if state != self._aliases_state:
+            self._aliases_state = state
+            self._screen.mailboxes = Mailboxes(settings)
+            log.info("read the changed aliases")
+
+    def _save_tallies(self) -> None:
+        self._unsaved += self._screen.take_tallies()
+        if self._unsaved and (filter := self._screen.filter):
+            filter.store.tallies.add(self._unsaved)
+            self._unsaved = Counter()
+
+
+def _state_of(path: Path | None) -> tuple[int, int] | None:
+    if path is None or not path.exists():
+        return None
+    stat = path.stat()
+    return stat.st_ctime_ns, stat.st_size

@@ -1,0 +1,84 @@
+"""A worker process: one event loop that serves every door.
+
+SIGTERM, or the supervisor's death, finishes the messages in hand. `RETIRE`, after a reload, first lets open
+sessions end by themselves: Postfix would deliver the rest of a session unscored if its milter hung up.
+"""
+
+import asyncio
+import gc
+import signal
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import uvloop
+
+from milterd.config import Config
+from milterd.config.endpoint import Endpoint
+from milterd.daemon.upkeep import Upkeep
+from milterd.metrics import Meter
+from milterd.transport import Door, Screen, open_door
+
+RETIRE = signal.SIGUSR1
+RETIRE_SECONDS = 300
+
+_STORE_WAIT_SECONDS = 10
+_HEARTBEAT_SECONDS = 2
+
+
+def run_worker(
+    config: Config,
+    sockets: Mapping[Endpoint, Sequence[socket.socket]],
+    meter: Meter,
+    supervisor: socket.socket,
+) -> None:
+    """Each byte sent to `supervisor` says that the loop is serving."""
+    screen = Screen(config, None, meter)
+    upkeep = Upkeep(screen)
+    upkeep.has_tried.wait(_STORE_WAIT_SECONDS)
+    gc.freeze()  # what is loaded by now stays, so collections need not walk it
+    uvloop.new_event_loop().run_until_complete(_serve(screen, sockets, supervisor))
+    upkeep.stop()
+
+
+async def _serve(
+    screen: Screen, sockets: Mapping[Endpoint, Sequence[socket.socket]], supervisor: socket.socket
+) -> None:
+    loop, leaving = asyncio.get_running_loop(), asyncio.Event()
+    linger_until = 0.0
+
+    def leave(linger: float) -> None:
+        nonlocal linger_until
+        linger_until = time.monotonic() + linger
+        leaving.set()
+
+    def orphaned() -> None:
+        loop.remove_reader(supervisor.fileno())
+        leave(0)
+
+    loop.add_signal_handler(signal.SIGTERM, leave, 0)
+    loop.add_signal_handler(RETIRE, leave, RETIRE_SECONDS)
+    loop.add_reader(supervisor.fileno(), orphaned)
+    doors: list[Door] = [
+        await open_door(listener, screen, sockets[listener.address])
+        for listener in screen.config.listen
+        if sockets[listener.address]  # none if it shares systemd's dual-stack socket with another
+    ]
+    beating = loop.create_task(_beat(supervisor))
+    await leaving.wait()
+    for door in doors:
+        door.stop_listening()
+    while time.monotonic() < linger_until:
+        await asyncio.sleep(0.1)
+        if all(door.is_empty for door in doors):
+            break
+    await asyncio.gather(*(door.close() for door in doors))
+    beating.cancel()
+
+
+async def _beat(supervisor: socket.socket) -> None:
+    while True:
+        with suppress(OSError):
+            supervisor.send(b".", socket.MSG_DONTWAIT)
+        await asyncio.sleep(_HEARTBEAT_SECONDS)

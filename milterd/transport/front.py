@@ -1,0 +1,106 @@
+"""The front door: SMTP from the Internet, on port 25. It trusts no client, and offers no AUTH."""
+
+import email.utils
+import re
+import time
+from functools import lru_cache
+
+from aiosmtpd.smtp import syntax
+
+from milterd.config.dkim import DkimSettings
+from milterd.config.serving import Listener
+from milterd.transport.certificate import Certificate
+from milterd.transport.client_name import ClientName, ClientNames
+from milterd.transport.door import Door
+from milterd.transport.introduction import Client, introduce
+from milterd.transport.link import Link
+from milterd.transport.next_hop import NextHop
+from milterd.transport.proxy import ProxySession
+from milterd.transport.relay import Relay
+from milterd.transport.screen import MAX_RECIPIENTS
+from milterd.transport.spool import Spool
+
+# Both count from the last message. A refused recipient is no error here: the next hop limits those.
+MAX_ERRORS = 20
+MAX_COMMANDS = 2 * MAX_RECIPIENTS + 100
+
+_NOT_IN_A_NAME = re.compile(r"[^\w.:\[\]-]", re.ASCII)
+
+
+class Front:
+    """What a front door's sessions share."""
+
+    def __init__(self, listener: Listener, dns: DkimSettings) -> None:
+        self.certificate = Certificate(listener.certificate, listener.key) if listener.certificate else None
+        self.names = ClientNames(dns.resolver)
+
+
+class FrontSession(ProxySession):
+    verbs = (
+        "HELO", "EHLO", "STARTTLS", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "HELP",
+        "XCLIENT", "XFORWARD",
+    )  # fmt: skip
+
+    def __init__(self, door: Door, next_hop: NextHop, front: Front) -> None:
+        super().__init__(door, next_hop)
+        self._front = front
+        self._name: ClientName | None = None
+        self._errors = self._commands = 0
+
+    @property
+    def client(self) -> Client:
+        assert self.session
+        return Client(self.address, self.helo, self.session.extended_smtp)
+
+    def own_extensions(self) -> list[str]:
+        return ["STARTTLS"] if self._front.certificate and not self.is_encrypted else []
+
+    async def new_link(self) -> Link:
+        if self._name is None:
+            self._name = await self._front.names.of(self.address)
+        link = self.next_hop.take(None) or await self.next_hop.connect()
+        try:
+            await introduce(link, self.client, self._name)
+        except BaseException:
+            link.quit()
+            raise
+        return link
+
+    def trace_headers(self) -> list[tuple[str, str]]:
+        """RFC 5321 §4.4, with the protocol names of RFC 3848."""
+        literal = f"IPv6:{self.address}" if ":" in self.address else self.address
+        origin = _NOT_IN_A_NAME.sub("?", self.helo) + (f" ([{literal}])" if literal else "")
+        protocol = "SMTP" if not self.client.is_extended else "ESMTPS" if self.is_encrypted else "ESMTP"
+        by = f"by {self.next_hop.hostname} (milterd) with {protocol}"
+        return [("Received", f"from {origin}\r\n\t{by};\r\n\t{_date(int(time.time()))}")]
+
+    async def deliver(self, relay: Relay, message: Spool) -> None:
+        self._errors = self._commands = 0
+        await super().deliver(relay, message)
+
+    async def reply(self, reply: bytes, *, may_wait: bool = False) -> None:
+        self._commands += 1
+        self._errors += reply.startswith(b"5") and not (may_wait and self.relay)
+        if self._errors > MAX_ERRORS or self._commands > MAX_COMMANDS:
+            reply = b"421 4.7.0 Too many errors or idle commands"
+        await super().reply(reply, may_wait=may_wait)
+
+    @syntax("STARTTLS")
+    async def smtp_STARTTLS(self, arg: str) -> None:
+        if self.is_encrypted:
+            await self.reply(b"503 5.5.1 TLS is in use already")
+            return
+        if self._front.certificate and not arg:
+            self.tls_context = self._front.certificate.context()
+            self.helo = ""  # RFC 3207 §4.2: forget all that was said in the clear
+        await super().smtp_STARTTLS(arg)
+
+    async def smtp_XCLIENT(self, arg: str | None) -> None:
+        await self.reply(b"550 5.7.0 Not authorised")
+
+    smtp_XFORWARD = smtp_XCLIENT
+
+
+@lru_cache(maxsize=1)
+def _date(second: int) -> str:
+    return email.utils.formatdate(second, localtime=True)
