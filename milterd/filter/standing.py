@@ -11,6 +11,7 @@ from milterd.store.models import SiteModel
 
 # The site's raw log-odds for the user's label.
 _OBJECTS = -1.0
+_AGREES = 1.0
 _IS_SURE = 2.2
 _MESSAGES_TO_HAVE_AN_OPINION = 20
 _OTHERS_TO_AGREE = 2
@@ -23,7 +24,11 @@ _CEILING = 1.0
 _MOST_INFLUENCE = weighted.CAP
 
 
-def standing_of(site: SiteModel, lesson: Lesson, evidence: SiteEvidence) -> Standing:
+def standing_of(site: SiteModel, lesson: Lesson, evidence: SiteEvidence, own: float) -> Standing:
+    """`own` is what the user's model adds to the site's raw log-odds."""
+    # Mail that we suspected, and the user left alone, is too often an error that went uncorrected.
+    if lesson.origin is Origin.SETTLED and site.ready and lesson.label.sign * (evidence.raw + own) < _AGREES:
+        return Standing.IGNORED
     if not lesson.mailbox:
         return Standing.TRUSTED
     support = lesson.label.sign * evidence.raw

@@ -36,7 +36,9 @@ def weigh(
         return draft._replace(site_weight=weighted.CAP, personal_weight=weighted.CAP if draft.mailbox else 0)
     evidence = method.site(site, features)
     own = personal_score(method, model, evidence)
-    standing = standing_of(site, draft, evidence) if standing is None else standing
+    standing = standing_of(site, draft, evidence, own) if standing is None else standing
+    if standing is Standing.IGNORED:
+        return draft._replace(standing=standing)
     site_weight = weighted.lesson_weight(evidence.raw, draft.label)
     if standing is not Standing.TRUSTED:
         site_weight = min(site_weight, bounded_weight(method, site, draft, evidence))

@@ -24,6 +24,7 @@ class Standing(IntEnum):
     TRUSTED = 0
     BOUNDED = 1
     DISPUTED = 2  # bounded, and the site took this spam for ham
+    IGNORED = 3  # too doubtful for any weight
 
 
 class Lesson(NamedTuple):

@@ -17,7 +17,7 @@ class Voices:
     def add(self, lesson: Lesson, features: Features) -> None:
         user, sign = lesson.mailbox, lesson.sign
         self.spam[user] += sign * lesson.label
-        if lesson.standing is Standing.TRUSTED:
+        if lesson.standing in (Standing.TRUSTED, Standing.IGNORED):
             return
         self.influence[user] += sign * lesson.site_weight
         self.disputed[user] += sign * (lesson.standing is Standing.DISPUTED)
