@@ -1,7 +1,7 @@
 """Counters that every process adds to, and Prometheus's view of their sums.
 
-They live in memory that the supervisor maps before it forks. Each process writes only its own row, so counting
-takes no lock and no system call. A row outlives its process, so a sum never falls.
+They live in memory that the supervisor maps before it forks. Each process writes only its own row, so
+counting takes no lock and no system call. A row outlives its process, so a sum never falls.
 """
 
 import mmap

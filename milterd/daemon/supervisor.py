@@ -1,7 +1,7 @@
 """The daemon's first process. It serves no mail and opens no store, so little can bring it down.
 
-It replaces a child that dies or hangs. On SIGHUP it starts children on the new configuration, and lets the old
-ones go only when those are ready; if anything is wrong, the old ones stay. SIGTERM and SIGINT stop it gently.
+It replaces a child that dies or hangs. On SIGHUP it starts children on the new configuration, and lets the
+old ones go only when those are ready; if anything is wrong, the old ones stay. SIGTERM and SIGINT stop it gently.
 """
 
 import gc
@@ -49,7 +49,7 @@ def serve(config: Config) -> None:
 
 
 def check_servable(config: Config) -> None:
-    """Raise ConfigError for a mistake that a worker would meet. The store may be down: mail flows without it."""
+    """Raise ConfigError for a mistake that a worker would meet. The store may be down: mail still flows."""
     where = config.file or "the configuration"
     if not config.listen and not config.imap:
         raise ConfigError(f"{where}: nothing to serve: there is no [[listen]]; `milterd init` writes one")

@@ -1,7 +1,7 @@
 """A worker's blocking chores, on threads: open the store, follow it, follow edited files, and save tallies.
 
-Mail never waits for these. Until the store opens, mail is delivered unscored; if it fails later, the counts in
-memory go on serving. Each failure is logged once, and tried again.
+Mail never waits for these. Until the store opens, mail is delivered unscored; if it fails later, the counts
+in memory go on serving. Each failure is logged once, and tried again.
 """
 
 import threading
@@ -14,6 +14,7 @@ import structlog
 from milterd.addresses import Mailboxes
 from milterd.errors import ConfigError, MilterdError, StoreError
 from milterd.filter import Filter
+from milterd.store import Store
 from milterd.transport import Screen
 
 log = structlog.get_logger()
@@ -21,7 +22,7 @@ log = structlog.get_logger()
 _REFRESH_SECONDS = 0.25
 _RETRY_SECONDS = 2
 _FILES_SECONDS = 1
-_TALLY_SECONDS = 2
+_TALLY_SECONDS = 3
 _LAST_TALLY_SECONDS = 10
 
 
@@ -103,8 +104,10 @@ class Upkeep:
 
     def _save_tallies(self) -> None:
         self._unsaved += self._screen.take_tallies()
-        if self._unsaved and (filter := self._screen.filter):
-            filter.store.tallies.add(self._unsaved)
+        if self._unsaved and self._screen.filter:
+            # Not the filter's connection: waiting for a long writer would keep it from reading.
+            with Store.open(self._screen.config.store) as store:
+                store.tallies.add(self._unsaved)
             self._unsaved = Counter()
 
 

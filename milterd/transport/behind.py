@@ -1,5 +1,7 @@
 """The doors behind Postfix, which trust their client: SMTP before or after the queue, and LMTP (RFC 2033)."""
 
+# ruff: noqa: N802 - aiosmtpd finds a command by its name
+
 from typing import ClassVar
 
 from aiosmtpd.smtp import syntax

@@ -1,6 +1,6 @@
 """A client's host name, for Postfix's access checks: forward-confirmed reverse DNS (RFC 8601 §3).
 
-Behind XCLIENT, Postfix looks nothing up. With no name from us, `reject_unknown_client_hostname` refuses all mail.
+Behind XCLIENT, Postfix looks nothing up. With no name, `reject_unknown_client_hostname` refuses all mail.
 """
 
 import asyncio

@@ -5,6 +5,7 @@ All that reaches into aiosmtpd's private parts is here, and is why its version i
 
 import asyncio
 import re
+import ssl
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from contextlib import suppress
 from typing import Any, AnyStr, ClassVar, cast
 
 import structlog
-from aiosmtpd.smtp import SMTP, TLSSetupException
+from aiosmtpd.smtp import SMTP, TLSSetupException, syntax
 
 from milterd.transport.door import Door, peer_address
 from milterd.transport.framing import DataDecoder
@@ -74,14 +75,19 @@ class Dialogue(SMTP):
     def is_encrypted(self) -> bool:
         return self._tls_protocol is not None
 
+    @property
+    def _is_in_handshake(self) -> bool:
+        return self.is_encrypted and self.session is not None and self.session.ssl is None
+
     def dismiss(self, reason: str) -> None:
         self.hang_up(f"421 {reason}".encode())
 
     def hang_up(self, reply: bytes) -> None:
+        """Say `reply` first, if the client can hear it."""
         transport = cast(asyncio.Transport | None, self.transport)
         if transport is None:
             return
-        if transport.is_closing() or transport.get_write_buffer_size():  # the client is not reading
+        if self._is_in_handshake or transport.is_closing() or transport.get_write_buffer_size():
             cast(asyncio.Transport, self._original_transport or transport).abort()
         else:
             transport.write(self._held_replies + reply + b"\r\n")
@@ -124,17 +130,32 @@ class Dialogue(SMTP):
             self.deadline = min(earned, time.monotonic() + self.door.listener.timeout)
         self.unread[:0] = after
 
+    @syntax("VRFY address")
+    async def smtp_VRFY(self, arg: str | None) -> None:  # noqa: N802
+        """RFC 5321 §7.3. aiosmtpd's own parses the address first, and raises on some."""
+        await self.reply(
+            b"252 2.0.0 Send some mail, and we will see" if arg else b"501 5.5.4 Syntax: VRFY address"
+        )
+
+    async def start_tls(self, context: ssl.SSLContext) -> None:
+        self.tls_context = context
+        try:
+            await super().smtp_STARTTLS("")
+        except TLSSetupException as error:
+            log.info("the TLS handshake failed", client=self.address, cause=str(error.__cause__))
+        if self._is_in_handshake:  # it failed or was cut off, and asyncio tells us neither
+            self.connection_lost(None)
+            raise ConnectionResetError
+
     async def handle_exception(self, error: Exception) -> str:
         """A fault of ours is temporary. It ends the session, because we may be in the middle of DATA."""
-        if isinstance(error, TLSSetupException):
-            log.info("the TLS handshake failed", client=self.address, cause=str(error.__cause__))
-        elif not isinstance(error, ConnectionError):
+        if not isinstance(error, ConnectionError):
             log.error("the session failed", client=self.address, exc_info=error)
         return "421 4.3.0 Internal error, try again later"
 
     def connection_lost(self, error: Exception | None) -> None:
         self.door.release(self)
-        if self.transport is not None:  # aiosmtpd calls this a second time after a failed handshake
+        if self.transport is not None:  # after a failed handshake this may come twice
             super().connection_lost(error)
 
     async def _handle_client(self) -> None:

@@ -1,7 +1,7 @@
 """The framing of DATA (RFC 5321 §4.1.1.4 and §4.5.2), in bulk and with no I/O.
 
-Only CRLF.CRLF ends a message. Other servers also take a bare CR or LF before a dot for a line end, which would
-let one message smuggle in a second, so such a line end is mended to CRLF. No other byte is changed.
+Only CRLF.CRLF ends a message. Other servers also take a bare CR or LF before a dot for a line end, which
+would let one message smuggle in a second, so such a line end is mended to CRLF. No other byte is changed.
 """
 
 import re

@@ -1,5 +1,7 @@
 """The front door: SMTP from the Internet, on port 25. It trusts no client, and offers no AUTH."""
 
+# ruff: noqa: N802, N815 - aiosmtpd finds a command by its name
+
 import email.utils
 import re
 import time
@@ -89,11 +91,13 @@ class FrontSession(ProxySession):
     async def smtp_STARTTLS(self, arg: str) -> None:
         if self.is_encrypted:
             await self.reply(b"503 5.5.1 TLS is in use already")
-            return
-        if self._front.certificate and not arg:
-            self.tls_context = self._front.certificate.context()
+        elif not self._front.certificate:
+            await self.reply(b"502 5.5.1 TLS is not offered")
+        elif arg:
+            await self.reply(b"501 5.5.4 Syntax: STARTTLS")
+        else:
             self.helo = ""  # RFC 3207 §4.2: forget all that was said in the clear
-        await super().smtp_STARTTLS(arg)
+            await self.start_tls(self._front.certificate.context())
 
     async def smtp_XCLIENT(self, arg: str | None) -> None:
         await self.reply(b"550 5.7.0 Not authorised")

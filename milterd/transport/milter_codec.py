@@ -39,7 +39,8 @@ class Transaction:
         self.content = content
         self.sender = sender
         self.recipients: list[bytes] = []
-        self.forged: dict[bytes, int] = {}
+        #: The sender's copies of each header of ours, as it spelt them.
+        self.forged: dict[bytes, list[bytes]] = {}
         self.is_in_body = False
 
 
@@ -107,9 +108,9 @@ class MilterCodec:
         """Let the message through, with `add` on top and without the sender's copies of our headers."""
         assert self.transaction
         if self._actions & _MAY_CHANGE:
-            for name, count in self.transaction.forged.items():
-                for index in range(count, 0, -1):  # from the last: a deletion renumbers those after it
-                    self._reply(b"m", _NUMBER.pack(index) + name + b"\0\0")
+            for names in self.transaction.forged.values():
+                while names:  # from the last: a deletion renumbers those after it
+                    self._reply(b"m", _NUMBER.pack(len(names)) + names.pop() + b"\0\0")
         if self._actions & _MAY_ADD:
             space = " " if self._flags & _LEADING_SPACE else ""
             for field, value in reversed(add):
@@ -181,9 +182,9 @@ class MilterCodec:
             transaction.content.write(data)
 
     def _header(self, transaction: Transaction, data: bytes) -> None:
-        name = data.partition(b"\0")[0].lower()
-        if name in self._own_headers:
-            transaction.forged[name] = transaction.forged.get(name, 0) + 1
+        name = data.partition(b"\0")[0]
+        if name.lower() in self._own_headers:
+            transaction.forged.setdefault(name.lower(), []).append(name)
         line = data.removesuffix(b"\0").replace(b"\0", b":" if self._flags & _LEADING_SPACE else b": ", 1)
         if b"\n" in line:  # the MTA folds with a bare LF
             line = line.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")

@@ -4,6 +4,8 @@ MAIL and RCPT go to the next hop as the client wrote them, and its replies come 
 bounced here, 250 is said only after the next hop has said it, and every fault of ours is a 4xx.
 """
 
+# ruff: noqa: N802 - aiosmtpd finds a command by its name
+
 import math
 import re
 from collections.abc import Awaitable, Collection, Hashable, Iterator, Mapping, Sequence

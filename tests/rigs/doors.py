@@ -54,7 +54,8 @@ def letter(
     body: bytes = b"Shall we meet at noon?\r\n", headers: bytes = b"", subject: str = "Lunch"
 ) -> bytes:
     return (
-        b"From: Sender <sender@example.net>\r\nTo: team@example.org\r\nDate: Mon, 4 Jan 2027 10:00:00 +0000\r\n"
+        b"From: Sender <sender@example.net>\r\nTo: team@example.org\r\n"
+        b"Date: Mon, 4 Jan 2027 10:00:00 +0000\r\n"
         b"Message-ID: <1@example.net>\r\nSubject: %s\r\n%s\r\n%s" % (subject.encode(), headers, body)
     )
 

@@ -1,0 +1,37 @@
+import dataclasses
+import threading
+
+from milterd.config import load_config
+from milterd.config.scoring import StoreSettings
+from milterd.daemon.background import keep_house
+from milterd.filter import Filter, Label
+from tests.rigs.daemon import Daemon, door_toml
+from tests.rigs.doors import OFFLINE, letter
+from tests.rigs.dovecot import Dovecot
+from tests.rigs.ports import free_port, wait_for
+
+
+def test_old_lessons_expire_and_the_lead_is_given_back(tmp_path):
+    config = dataclasses.replace(OFFLINE, store=StoreSettings(tmp_path / "counts.db", max_lessons=10))
+    stop = threading.Event()
+    with Filter.open(config) as filter:
+        for n in range(20):
+            filter.learn(letter(subject=f"Number {n}"), Label(n % 2))
+        housekeeper = threading.Thread(target=keep_house, args=(config, stop, 0), daemon=True)
+        housekeeper.start()
+        wait_for(lambda: len(filter.store.ledger.all_live()) <= 10)
+        assert wait_for(filter.store.lead)
+    stop.set()
+    housekeeper.join()
+
+
+def test_the_daemon_learns_from_a_mailbox(tmp_path):
+    with Dovecot() as dovecot:
+        user = dovecot.add_user()
+        with dovecot.client(user) as client:
+            client.append("Junk", letter(subject="Lottery"))
+            client.append("INBOX", letter())
+        toml = "workers = 2\n" + door_toml("milter", free_port()) + dovecot.imap_settings(tmp_path, [user])
+        with Daemon(tmp_path, toml) as daemon, Filter.open(load_config(daemon.config)) as filter:
+            assert wait_for(filter.store.ledger.all_live)
+            assert daemon.stop() == 0
