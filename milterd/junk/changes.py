@@ -136,16 +136,10 @@ class Survey:
         ]
 
     def _read_junk(self, steps: Sequence[Step], changes: Changes, first: bool) -> None:
-        tracks = self.memory.tracks
         followed: defaultdict[int, list[int]] = defaultdict(list)
-        for track in tracks.values():
+        for track in self.memory.tracks.values():
             for spot in track.junk:
                 followed[spot.folder].append(spot.uid)
-        # Marking an original \Deleted changes no counter. It matters only once a copy has been made, so we
-        # look then, and need no CONDSTORE (RFC 7162).
-        copied = any(track.good and track.in_junk for track in tracks.values()) or any(
-            arrival.key in tracks for arrival in changes.good
-        )
         # If a folder too large to follow has gone, we can't tell its messages from new ones.
         lost_track = any(
             folder not in changes.roles and len(uids) >= JUNK_FOLLOWED // 2
@@ -154,8 +148,11 @@ class Survey:
         # The largest first: past the limit, what was read first is forgotten first.
         for step in sorted(steps, key=lambda step: -step.now.counters.messages):
             folder, gone = step.now, 0
-            if (uids := followed.get(folder.id)) and (step.changed or copied):
-                changes.still_in_junk[folder.id] = still = self._still_there(folder, uids)
+            # Even if its counters are the same, since marking a message \Deleted changes none. That matters
+            # only beside a copy, which brings us here; so CONDSTORE (RFC 7162) is not needed.
+            if uids := followed.get(folder.id):
+                still = self._still_there(folder, uids)
+                changes.still_in_junk |= {Spot(folder.id, uid): live for uid, live in still.items()}
                 gone = len(uids) - len(still)
             if step.before and step.before.role is not Role.JUNK:
                 changes.junk += self._arrivals(step, range(1, step.earlier.next_uid), JUNK_FOLLOWED, old=True)

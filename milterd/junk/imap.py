@@ -19,6 +19,7 @@ from milterd.junk.folders import Counters, Listed, display_name, is_inbox
 
 HEAD_BYTES = 4096
 _FETCH_BATCH = 250  # keeps a command far below the 8,192 bytes of RFC 7162 §4
+_SEEN, _DELETED = rb"\seen", rb"\deleted"
 _STATUS = "(UIDVALIDITY UIDNEXT MESSAGES)"
 
 # IMAPClient's own parser takes a folder called NIL for nothing, and fails on a name with a lone "[".
@@ -141,13 +142,14 @@ class Session:
             for uid, found in self._fetch(uids[start : start + _FETCH_BATCH], items).items():
                 size, head = found.get(b"RFC822.SIZE"), found.get(b"BODY[]<0>")
                 if size and (head or not heads):  # RFC 2180 §4.1: one just expunged may come back empty
-                    flags = {bytes(flag).lower() for flag in found.get(b"FLAGS", ()) if type(flag) is bytes}
+                    flags = _flags(found)
                     received = date.timestamp() if (date := found.get(b"INTERNALDATE")) else 0
-                    yield Summary(uid, size, received, rb"\seen" in flags, rb"\deleted" in flags, head or b"")
+                    yield Summary(uid, size, received, _SEEN in flags, _DELETED in flags, head or b"")
 
-    def download(self, uid: int, limit: int) -> bytes | None:
+    def download(self, uid: int, limit: int, unless_deleted: bool) -> bytes | None:
         """The message's first `limit` bytes, or None if it has gone."""
-        return self._fetch([uid], [f"BODY.PEEK[]<0.{limit}>"]).get(uid, {}).get(b"BODY[]<0>") or None
+        found = self._fetch([uid], ["FLAGS", f"BODY.PEEK[]<0.{limit}>"]).get(uid, {})
+        return None if unless_deleted and _DELETED in _flags(found) else found.get(b"BODY[]<0>") or None
 
     def _fetch(self, uids: Sequence[int], items: list[str]) -> dict[int, dict[bytes, Any]]:
         with _failing_as("cannot fetch from a folder"):
@@ -174,12 +176,16 @@ def _failing_as(what: str, refusal: type[MailboxError] = MailboxError) -> Iterat
     except ssl.SSLCertVerificationError as error:
         advice = "host must be the name on it, and ca_file can name its issuer"
         raise MailboxError(f"{what}: bad certificate: {error.verify_message} ({advice})") from None
+    except (imaplib.IMAP4.abort, BrokenPipeError, ConnectionResetError) as error:
+        raise MailboxError(f"{what}: the connection was lost: {error}") from None
     except OSError as error:
         raise MailboxError(f"{what}: {error.strerror or error}") from None
-    except imaplib.IMAP4.abort as error:
-        raise MailboxError(f"{what}: the connection was lost: {error}") from None
     except (imaplib.IMAP4.error, ValueError) as error:
         raise refusal(f"{what}: {error}") from None
+
+
+def _flags(fetched: dict[bytes, Any]) -> set[bytes]:
+    return {flag.lower() for flag in fetched.get(b"FLAGS", ()) if isinstance(flag, bytes)}
 
 
 def _lines(replies: list[bytes | tuple[bytes, bytes]]) -> Iterator[bytes]:

@@ -53,7 +53,7 @@ class Standing(IntEnum):
 
     JUNK = 0  # it is in Junk, or was deleted from there
     RESCUED = 1
-    SHELVED = 2  # its Junk folder was renamed or removed
+    SHELVED = 2  # its Junk folder was renamed
     UNFILED = 3  # marked as spam, yet it reached a good folder without passing through Junk
     PRESUMED = 4  # marked as spam and found in Trash, after something passed through Junk unseen
 
@@ -91,6 +91,11 @@ class Errand(NamedTuple):
     reason: Reason
     spot: Spot
     key: str | None = None  # of the Track that owes it
+
+    @property
+    def is_rescue(self) -> bool:
+        """Then the copy must not be marked deleted, since deleting is never ham."""
+        return self.reason in (Reason.RESCUED, Reason.RESCUED_UNSEEN)
 
 
 @dataclass

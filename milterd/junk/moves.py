@@ -25,7 +25,7 @@ _UNFILED_RUN = 3
 
 NOT_THROUGH_JUNK = "marked as spam, but not known to have been in Junk: is the Sieve rule installed?"
 DELETED = "deleted from Junk, which teaches nothing"
-SHELVED = "its Junk folder was renamed or removed, which teaches nothing"
+SHELVED = "its Junk folder was renamed, which teaches nothing"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +42,7 @@ class Arrival:
 @dataclass
 class Changes:
     roles: Mapping[int, Role]  # of every folder that there is now
-    # For each Junk folder that was read again: the followed UIDs that remain, False if marked \Deleted.
-    still_in_junk: dict[int, dict[int, bool]] = field(default_factory=dict)
+    still_in_junk: dict[Spot, bool] = field(default_factory=dict)  # False if marked \Deleted
     junk: list[Arrival] = field(default_factory=list)
     good: list[Arrival] = field(default_factory=list)
     trash: list[Arrival] = field(default_factory=list)
@@ -70,22 +69,20 @@ class _Look:
         self.skipped: Counter[str] = Counter()
         self.was_in_junk = {key for key, track in self.tracks.items() if track.in_junk}
         self.orphaned: set[str] = set()  # their Junk folder is no more
+        self.shelved: set[str] = set()  # their Junk folder has become an ordinary one
         self.junked: set[str] = set()  # they have just become Junk
         self.strangers: dict[str, Arrival] = {}  # marked, in a good folder, and never seen before
 
     def update_junk_copies(self) -> None:
         for key, track in self.tracks.items():
             for spot in list(track.junk):
+                if spot in self.changes.still_in_junk:
+                    track.junk[spot] = self.changes.still_in_junk[spot]
+                    continue
                 role = self.changes.roles.get(spot.folder)
-                still = self.changes.still_in_junk.get(spot.folder)
-                if role is not Role.JUNK:
-                    del track.junk[spot]
-                    if role is not Role.TRASH:
-                        self.orphaned.add(key)
-                elif still is not None and spot.uid in still:
-                    track.junk[spot] = still[spot.uid]
-                elif still is not None:
-                    del track.junk[spot]
+                if track.junk.pop(spot) and role not in (Role.JUNK, Role.TRASH):
+                    (self.shelved if role else self.orphaned).add(key)
+                    track.good = None
             if track.standing is Standing.RESCUED and track.in_junk:  # the original was undeleted
                 track.standing, track.owed, track.good = Standing.JUNK, Reason.JUNKED_AGAIN, None
 
@@ -100,9 +97,8 @@ class _Look:
         if not known or track.standing in (Standing.RESCUED, Standing.UNFILED):
             owed = {Standing.RESCUED: Reason.JUNKED_AGAIN, Standing.UNFILED: Reason.MOVED_IN}
             track.owed = None if arrival.old else owed.get(track.standing, Reason.TURNED_UP)
-            track.good = None
             self.junked.add(arrival.key)
-        track.standing = Standing.JUNK
+        track.standing, track.good = Standing.JUNK, None
 
     def entered_good_folder(self, arrival: Arrival) -> None:
         track = self.tracks.get(arrival.key)
@@ -110,7 +106,10 @@ class _Look:
             if arrival.marked and not arrival.old:
                 self.strangers[arrival.key] = arrival
         elif track.standing is Standing.RESCUED:
-            track.good = arrival.spot if track.owed else None  # it moved on before it could be read
+            if track.owed and not arrival.old:  # it moved on before it could be read
+                track.good = arrival.spot
+        elif arrival.key in self.orphaned and arrival.new_folder:  # a rename, done by moving every message
+            self.shelved.add(arrival.key)
         elif self._came_from_junk(arrival, track):
             track.good = arrival.spot
             track.expires = self.now + (_TWIN_COUNTS_FOR if arrival.key in self.junked else _COPY_COUNTS_FOR)
@@ -118,8 +117,6 @@ class _Look:
     def _came_from_junk(self, arrival: Arrival, track: Track) -> bool:
         if track.standing is Standing.UNFILED:
             return False
-        if arrival.key in self.orphaned and arrival.new_folder:
-            return False  # a rename, done by moving every message
         if arrival.old:
             return arrival.key in self.was_in_junk and not track.in_junk
         if track.standing is Standing.SHELVED:
@@ -140,8 +137,8 @@ class _Look:
                 track.owed = Reason.RESCUED_UNSEEN if track.standing is Standing.PRESUMED else Reason.RESCUED
                 self._file(key, track, Standing.RESCUED)
             elif key in self.was_in_junk or key in self.junked:
-                self._file(key, track, Standing.SHELVED if key in self.orphaned else Standing.JUNK)
-                self.skipped[SHELVED if key in self.orphaned else DELETED] += 1
+                self._file(key, track, Standing.SHELVED if key in self.shelved else Standing.JUNK)
+                self.skipped[SHELVED if key in self.shelved else DELETED] += 1
 
     def account_for_unseen(self) -> None:
         """A marked message in a good folder was rescued between two looks, or never filed at all.

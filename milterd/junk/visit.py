@@ -118,7 +118,7 @@ class Visit:
             if folder := folders.get(errand.spot.folder):
                 try:
                     session.examine(folder.name, folder.counters.validity)
-                    raw = session.download(errand.spot.uid, MESSAGE_BYTES + 1)
+                    raw = session.download(errand.spot.uid, MESSAGE_BYTES + 1, errand.is_rescue)
                 except FolderError:
                     if errand.key:  # a correction is worth waiting for
                         raise

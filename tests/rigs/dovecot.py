@@ -160,6 +160,13 @@ class Dovecot:
     def home(self, user: str) -> Path:
         return self.folder / "home" / user
 
+    def lose_indexes(self, user: str) -> None:
+        """As a restore from backup may: every folder gets a new UIDVALIDITY, above 2,000,000,000."""
+        maildir = self.home(user) / "Maildir"
+        for file in list(maildir.rglob("dovecot*")):
+            file.unlink()
+        (maildir / f"dovecot-uidvalidity.{2_000_000_000:x}").touch()
+
     def client(self, user: str) -> IMAPClient:
         """The user's own mail client, logged in. A context manager."""
         client = IMAPClient("127.0.0.1", self.imap_port, ssl=False, timeout=60)

@@ -1,0 +1,152 @@
+"""What the learner costs, against a private Dovecot, and what corrections do to real mail.
+
+python -m benchmarks.learner [unchanged] [large] [delay] [--corpus DIR]
+"""
+
+import argparse
+import os
+import random
+import statistics
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from milterd.bayes import Label
+from milterd.config.serving import LogSettings
+from milterd.junk.learner import run_learner
+from milterd.logs import configure_logging
+from milterd.message.sources import read_index
+from tests.rigs.dovecot import Dovecot
+from tests.rigs.learning import Site
+from tests.rigs.ports import wait_for
+
+
+@contextmanager
+def new_site(users: int = 1) -> Iterator[Site]:
+    with (
+        Dovecot() as dovecot,
+        tempfile.TemporaryDirectory() as folder,
+        closing(Site(dovecot, Path(folder), users)) as site,
+    ):
+        yield site
+
+
+def timed_pass(site: Site) -> tuple[float, float, int]:
+    """Seconds in all, seconds of the learner's CPU, and lessons."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    lessons = site.sync()
+    return time.perf_counter() - wall, time.process_time() - cpu, lessons
+
+
+def show(what: str, passes: list[tuple[float, float, int]]) -> None:
+    wall, cpu, lessons = map(statistics.median, zip(*passes, strict=True))
+    print(f"{what:<58}{wall:8.3f} s {cpu:8.3f} s of CPU {lessons:5.0f} lessons", flush=True)
+
+
+def unchanged() -> None:
+    with new_site(1000) as site:
+        for user in site.users:
+            site.dovecot.deliver(user, site.scored(), site.scored(flagged=True))
+        site.sync()
+        show("1,000 unchanged mailboxes", [timed_pass(site) for _ in range(3)])
+
+
+def large() -> None:
+    for folder, size in (("INBOX", 100), ("INBOX", 100_000), ("Junk", 100_000)):
+        with new_site() as site:
+            fill(site, folder, size)
+            what = f"{size:,} in {folder}"
+            show(f"{what}: first sight", [timed_pass(site)])
+            show(f"{what}: unchanged", [timed_pass(site) for _ in range(5)])
+            passes = []
+            for _ in range(5):
+                site.deliver()
+                with site.client() as client:
+                    client.move(client.search("*"), "Junk")
+                passes.append(timed_pass(site))
+            show(f"{what}: one move to Junk", passes)
+
+
+def fill(site: Site, folder: str, size: int) -> None:
+    with site.client(folder):  # so that Dovecot makes its Maildir
+        maildir = site.dovecot.home(site.user) / "Maildir" / ("" if folder == "INBOX" else f".{folder}")
+    owner, mail = maildir.stat(), [site.writer.write() for _ in range(100)]
+    for n in range(size):
+        raw = b"Received: by mail.example.org id %d\r\n%b%d\r\n" % (n, mail[n % 100], n)
+        file = maildir / "cur" / f"{n + 1}.bench,S={len(raw)},W={len(raw)}:2,S"
+        file.write_bytes(raw)
+        os.chown(file, owner.st_uid, owner.st_gid)
+    with site.client(folder):  # and its index
+        pass
+
+
+def delay() -> None:
+    """The worst case: the move comes just after a look."""
+    with new_site() as site:
+        stop = threading.Event()
+        thread = threading.Thread(target=run_learner, args=(site.config, site.filter, stop))
+        thread.start()
+        try:
+            wait_for(lambda: site.status().last_read)
+            raw, moved = site.deliver(), time.perf_counter()
+            site.move("INBOX", "Junk")
+            wait_for(lambda: site.lesson(raw), timeout=120)
+            print(f"a move just after a look counts after {time.perf_counter() - moved:.1f} s", flush=True)
+        finally:
+            stop.set()
+            thread.join()
+
+
+def corrections(corpus: Path, trials: int = 5) -> None:
+    """Train the site on the first third; then each trial's user moves 20 messages to Junk."""
+    index = read_index(corpus)
+    cut = len(index) // 3
+    with new_site(trials + 1) as site:
+        site.filter.train((Label(is_spam), path.read_bytes()) for is_spam, path in index[:cut])
+        site.sync()
+        *movers, bystander = site.users
+        ham, spam = (
+            [path.read_bytes() for is_spam, path in index[cut:] if is_spam == label] for label in (0, 1)
+        )
+        random.Random(1).shuffle(ham)
+        # The hardest spam, since that is what users have to move.
+        spam.sort(key=lambda raw: site.probability(raw, bystander))
+        readings = [site.filter.read(raw) for raw in ham]
+
+        def flagged_ham(user: str) -> float:
+            site.filter.refresh()
+            site.filter.load(user)
+            return 100 * statistics.mean(site.filter.score(reading, user).flagged for reading in readings)
+
+        for trial, user in enumerate(movers):
+            before, moved = flagged_ham(user), spam[trial : 20 * trials : trials]
+            site.user = user
+            site.append("Junk", *moved)
+            site.sync()
+            copies = [raw + b"\nSent once more, reference 48151.\n" for raw in moved]
+            caught = sum(site.probability(raw, user) >= 0.9 for raw in copies)
+            print(
+                f"20 moves: {caught} near copies caught; ham flagged {before:.2f}% -> {flagged_ham(user):.2f}%"
+            )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (unchanged, large, delay)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
+    parser.add_argument("--corpus", type=Path, help="measure corrections on this corpus, in TREC layout")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    configure_logging(LogSettings(level="warning"))
+    if arguments.corpus:
+        corrections(arguments.corpus)
+    for name in arguments.parts or (() if arguments.corpus else parts):
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""Logins, TLS, and servers that are not like the default Dovecot."""
+
+import dataclasses
+import logging
+import socket
+import threading
+
+import pytest
+
+from milterd.config.imap import Command, ImapSettings
+from milterd.junk.accounts import Accounts
+from milterd.junk.check import SpecialFolders, check_login
+from milterd.junk.imap import MailboxError, open_session
+from tests.rigs.dovecot import PASSWORD, Dovecot
+from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION
+
+FOUND = SpecialFolders(["Junk"], ["Trash"])
+TOKEN = "a.bearer-token"
+
+VIEWS = """
+auth_mechanisms = plain xoauth2
+mail_plugins = virtual
+protocol lmtp {
+  mail_plugins = sieve virtual
+}
+namespace everything {
+  prefix = Views/
+  separator = /
+  location = virtual:%h/views
+  mailbox Everything {
+    special_use = \\All
+  }
+}
+namespace public {
+  type = public
+  prefix = Public/
+  separator = /
+  location = maildir:%h/public
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def rich():
+    with Dovecot(tls=True, extra=VIEWS) as server:
+        yield server
+
+
+def settings_for(server, tmp_path, user, password=PASSWORD, **changes):
+    (tmp_path / "passwords").write_text(f"{user}:{password}\n")
+    settings = ImapSettings(
+        port=server.imap_port, security="none", user_passwords_file=tmp_path / "passwords"
+    )
+    return dataclasses.replace(settings, **changes)
+
+
+@pytest.mark.parametrize("security", ["tls", "starttls"])
+def test_a_certificate_is_verified(rich, tmp_path, security):
+    user = rich.add_user()
+    port = rich.imaps_port if security == "tls" else rich.imap_port
+    untrusted = settings_for(rich, tmp_path, user, security=security, port=port)
+    trusted = dataclasses.replace(untrusted, ca_file=rich.certificate)
+    assert check_login(Accounts(trusted), user) == FOUND
+    for settings in (untrusted, dataclasses.replace(trusted, host="localhost")):
+        with pytest.raises(MailboxError, match="bad certificate"):
+            check_login(Accounts(settings), user)
+
+
+def test_no_password_is_sent_when_starttls_is_not_offered(dovecot, tmp_path):
+    user = dovecot.add_user()
+    with pytest.raises(MailboxError, match="STARTTLS failed"):
+        check_login(Accounts(settings_for(dovecot, tmp_path, user, security="starttls")), user)
+    assert user not in dovecot.log()
+
+
+def test_xoauth2_logs_in_with_the_token_that_a_command_prints(rich, tmp_path):
+    user = rich.add_user(password=TOKEN)
+    (tmp_path / user).write_text(TOKEN + "\n")
+    command = Command.parse("cat {user}", tmp_path)
+    settings = settings_for(
+        rich, tmp_path, user, user_passwords_file=None, token_command=command, users=(user,)
+    )
+    assert check_login(Accounts(settings), user) == FOUND
+    (tmp_path / user).write_text("expired")
+    with pytest.raises(MailboxError, match="login failed"):
+        check_login(Accounts(settings), user)
+
+
+def test_the_library_traces_no_command(dovecot, tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    user = dovecot.add_user()
+    assert check_login(Accounts(settings_for(dovecot, tmp_path, user)), user) == FOUND
+    assert [record for record in caplog.records if record.name == "imapclient.imaplib"] == []
+
+
+def test_shared_and_virtual_folders_make_no_lessons(rich, make_site):
+    site = make_site(rich)
+    view = rich.home(site.user) / "views" / "Everything"
+    site.create("Public/Reported", "Public/Junk")
+    view.mkdir(parents=True, exist_ok=True)
+    for folder in (view, view.parent):
+        folder.chmod(0o777)
+    (view / "dovecot-virtual").write_text("Junk\nTrash\nINBOX\n  all\n")
+    site.sync()
+    for target in ("Trash", "Public/Reported"):
+        site.deliver(flagged=True)
+        site.sync()
+        site.move("Junk", target)
+    site.append("Public/Junk", site.writer.write())
+    assert len(rich.messages(site.user, "Views/Everything")) == 1
+    assert site.sync() == 0
+
+
+def test_a_server_with_no_extensions_and_no_junk_folder_yet(make_site):
+    with Dovecot(special_folders="", extra="imap_capability = IMAP4rev1 MOVE") as plain:
+        site = make_site(plain)
+        site.sync()
+        site.create("Courrier indésirable")
+        missed = site.deliver()
+        site.move("INBOX", "Courrier indésirable")
+        wanted = site.deliver(flagged=True)  # Sieve creates Junk
+        site.move("Junk", "INBOX")
+        site.sync()
+        assert (site.lesson(missed), site.lesson(wanted)) == (SPAM_CORRECTION, HAM_CORRECTION)
+
+
+def test_a_rescue_into_an_unreadable_folder_waits_and_holds_up_nothing(site):
+    site.create("Archive")
+    wanted = site.deliver(flagged=True)
+    site.sync()
+    site.move("Junk", "Archive")
+    archive = site.dovecot.home(site.user) / "Maildir" / ".Archive"
+    archive.chmod(0)
+    site.append("Junk", site.writer.write())
+    assert site.sync() == 1
+    archive.chmod(0o700)
+    assert site.sync() == 1
+    assert site.lesson(wanted) == HAM_CORRECTION
+
+
+def scripted_listing(tmp_path, replies):
+    """The listing from a server that answers LIST with `replies`, and the commands that it got."""
+    commands = []
+
+    def serve():
+        with listener.accept()[0] as connection, connection.makefile("rwb", 0) as stream:
+            stream.write(b"* OK ready\r\n")
+            for line in stream:
+                tag, command = line.split()[:2]
+                commands.append(command)
+                if command == b"AUTHENTICATE":
+                    stream.write(b"+ \r\n")
+                    stream.readline()
+                answers = {b"CAPABILITY": b"* CAPABILITY IMAP4rev1 LIST-STATUS\r\n", b"LIST": replies}
+                stream.write(answers.get(command, b"") + tag + b" OK done\r\n")
+
+    (tmp_path / "passwords").write_text("a:b")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        port = listener.getsockname()[1]
+        settings = ImapSettings(port=port, security="none", user_passwords_file=tmp_path / "passwords")
+        with open_session(Accounts(settings), "a") as session:
+            return session.listing(), commands
+
+
+def test_literal_names_are_read_and_a_line_end_in_one_is_never_sent_back(tmp_path):
+    listing, commands = scripted_listing(
+        tmp_path,
+        b"* LIST () NIL inbox\r\n* STATUS inbox (messages 3 UIDNEXT 4 UIDVALIDITY 5)\r\n"
+        b'* LIST (\\Junk) "\\\\" {5}\r\na "b) ("OLDNAME" ("c"))\r\n'
+        b'* STATUS {5}\r\na "b) (UIDVALIDITY 1 UIDNEXT 2 MESSAGES 0)\r\n'
+        b'* LIST (\\Noselect) "/" parent\r\n* LIST () "/" {12}\r\nx\r\nz DELETE y\r\n',
+    )
+    assert [(folder.name, folder.delimiter, folder.counters) for folder in listing] == [
+        ("inbox", "", (5, 4, 3)),
+        ('a "b)', "\\", (1, 2, 0)),
+    ]
+    assert set(commands) == {b"CAPABILITY", b"AUTHENTICATE", b"LIST", b"LOGOUT"}
+
+
+def test_an_empty_listing_is_a_fault_and_not_a_mailbox_without_folders(tmp_path):
+    with pytest.raises(MailboxError, match="INBOX cannot be read"):
+        scripted_listing(tmp_path, b"")
