@@ -4,6 +4,7 @@ import binascii
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import repeat
 from urllib.parse import unquote_to_bytes
 
 from milterd.message import limits
@@ -48,7 +49,7 @@ def read_headers(raw: bytes, start: int, end: int, traits: set[str]) -> tuple[li
     lines = text.replace("\n\t", " ").replace("\n ", " ").split("\n", limits.HEADERS)
     if len(block) > limits.HEADER_BYTES or (len(lines) > limits.HEADERS and lines.pop()):
         traits.add(limits.OVER_LIMIT)
-    fields = (line.partition(":") for line in lines if line)
+    fields = map(str.partition, filter(None, lines), repeat(":"))
     headers = [(name.rstrip().lower(), value.strip()) for name, _, value in fields]
     blank_line = 2 if raw.startswith(b"\r\n", stop, end) else raw.startswith(b"\n", stop, end)
     return headers, stop + blank_line

@@ -28,7 +28,7 @@ _BREAKING = (
     "address article aside blockquote body br button caption center dd div dl dt fieldset figure footer form "
     "h1 h2 h3 h4 h5 h6 header hr img li main nav ol option p pre section table td th tr ul"
 )
-_GAPS = {slash + name: " " for name in _BREAKING.split() for slash in ("", "/")}
+_GAPS = {slash + name: "\n" for name in _BREAKING.split() for slash in ("", "/")}
 _VOID = frozenset(
     ("area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr")
 )
@@ -63,7 +63,7 @@ def read_html(html: str, traits: set[str], most_links: int) -> tuple[str, list[L
     shown = [""] * (2 * len(texts))
     shown[::2] = map(_GAPS.get, names, repeat(""))
     shown[1::2] = _without_hidden(names, attributes, texts, traits)
-    links = _links(names, attributes, shown, most_links) if "a" in present or "area" in present else []
+    links = _links(names, attributes, shown, most_links) if most_links and {"a", "area"} & present else []
     return _unescape("".join(shown)), links
 
 

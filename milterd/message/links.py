@@ -1,6 +1,7 @@
 """Links, with the host that a browser would really go to."""
 
 import re
+from itertools import islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -8,7 +9,9 @@ from urllib.parse import unquote
 _URL = re.compile(
     r"\s*+(?:(?i:https?|ftp):[/\\]*+|//|(?=(?i:www)\.))(?:[^/\\?#@]*+@)*+(\[[^]/]*+\]|[^/\\?#:]*+)(?::\d*+)?([^?#]*+)"
 )
-_BARE_URL = re.compile(r"""(?:[hH][tT][tT][pP][sS]?://|ftp://|www\.|WWW\.)[^\s<>"']++""")
+# Each opens with a literal, which `re` finds far faster than a choice of words.
+_AFTER_SCHEME = re.compile(r"""://[^\s<>"']++""")
+_WITHOUT_SCHEME = re.compile(r"""\.(?<=(?<![\w/.@-])(?i:www)\.)[^\s<>"']++""")
 _LONGEST_URL = 4096
 
 
@@ -32,8 +35,9 @@ def parse_link(url: str, shown: str = "") -> Link | None:
 
 
 def bare_links(text: str, most: int) -> list[Link]:
-    links: list[Link] = []
-    for _, found in zip(range(most), _BARE_URL.finditer(text), strict=False):
-        if link := parse_link(found[0].rstrip(".,;:!?)]")):
-            links.append(link)
-    return links
+    urls = []
+    for found in islice(_AFTER_SCHEME.finditer(text), most):
+        before = text[max(found.start() - 5, 0) : found.start()].lower()
+        urls += [scheme + found[0] for scheme in ("https", "http", "ftp") if before.endswith(scheme)]
+    urls += ["www" + found[0] for found in islice(_WITHOUT_SCHEME.finditer(text), most - len(urls))]
+    return [link for url in urls if (link := parse_link(url.rstrip(".,;:!?)]")))]

@@ -86,7 +86,7 @@ def _read_part(part: Part, message: Message) -> str:
     if part.text is None:
         return ""
     text, links = part.text, list[Link]()
-    room = limits.LINKS + 1 - len(message.links)
+    room = max(limits.LINKS + 1 - len(message.links), 0)
     if part.content_type == "text/html":
         message.traits.add("html")
         text, links = read_html(text, message.traits, room)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 
+import numpy as np
 import webencodings
 
 _INVISIBLE = re.compile(
@@ -17,6 +18,8 @@ _STRAY_MARKS = re.compile("[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff
 _PLAIN_FORMS = str.maketrans(
     "‘’‚“”„‐‑‒–—−ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢɑɡ", "'''\"\"\"------abcdefghijklmnoprstuvwyzag"
 )
+_COMMON_FORMS = (("\xa0", " "), *zip("’“”–—", "'\"\"--", strict=True))
+_LOWER_AND_SPACE = bytes(ord(" " if chr(b).isspace() else chr(b).lower()) if b < 128 else b for b in range(256))
 _TO_LATIN = str.maketrans(
     "АВЕКМНОРСТУХЅІЈԚԜӀаеорсухѕіјԁһԛԝӏкΑΒΕΖΗΙΚΜΝΟΡΤΥΧαικνορυϲօոսհ",
     "ABEKMHOPCTYXSIJQWIaeopcyxsijdhqwlkABEZHIKMNOPTYXaikvopuconuh",
@@ -32,6 +35,7 @@ _WRAP_IN_UNSPACED = re.compile(f" (?={_UNSPACED})(?<={_UNSPACED} )")
 # Normalising sorts combining marks in quadratic time, so it gets short pieces.
 _PIECE = 256
 _LONGEST_CACHED_WORD = 40
+_WORTH_NUMPY = 400
 _BLOCK = 64 * 1024
 
 
@@ -67,17 +71,33 @@ def blocks(text: str) -> Iterator[str]:
 
 def _fold_block(text: str, traits: set[str] | None) -> str:
     if text.isascii():
-        return " ".join(text.lower().split())
-    words = text.split()
+        return _squeezed(text)
+    # Most mail is ASCII but for its punctuation, and a line of ASCII needs no look at its words.
+    for fancy, plain in _COMMON_FORMS:
+        text = text.replace(fancy, plain)
+    lines = text.split("\n")
     unspaced = False
-    for index in [i for i, word in enumerate(words) if not word.isascii()]:
-        word = words[index]
-        words[index], disguises = (_cached_word if len(word) <= _LONGEST_CACHED_WORD else _fold_word)(word)
-        unspaced = unspaced or words[index] >= "\u3040"
-        if disguises and traits is not None:
-            traits.update(disguises)
-    folded = " ".join(filter(None, words)).lower()
+    for index in [i for i, line in enumerate(lines) if not line.isascii()]:
+        lines[index] = " ".join([word if word.isascii() else _folded(word, traits) for word in lines[index].split()])
+        unspaced = unspaced or not lines[index].isascii()
+    folded = _squeezed(" ".join(lines))
     return _WRAP_IN_UNSPACED.sub("", folded) if unspaced else folded
+
+
+def _squeezed(text: str) -> str:
+    """Lower case and one space between words, for text whose other letters are folded already."""
+    if len(text) < _WORTH_NUMPY:
+        return " ".join(text.lower().split())
+    data = np.frombuffer(f" {text}".encode(errors="replace").translate(_LOWER_AND_SPACE), np.uint8)
+    printing = data != ord(" ")
+    return data[1:][printing[1:] | printing[:-1]].tobytes().decode().rstrip(" ")
+
+
+def _folded(word: str, traits: set[str] | None) -> str:
+    word, disguises = (_cached_word if len(word) <= _LONGEST_CACHED_WORD else _fold_word)(word)
+    if disguises and traits is not None:
+        traits.update(disguises)
+    return word
 
 
 def _fold_word(word: str) -> tuple[str, tuple[str, ...]]:
@@ -91,7 +111,7 @@ def _fold_word(word: str) -> tuple[str, tuple[str, ...]]:
         mended = _LETTERS.sub(_in_one_alphabet, word)
         if mended != word:
             word, disguises = mended, (*disguises, "look-alikes")
-    word = _STRAY_MARKS.sub("", unicodedata.normalize("NFC", _STRAY_MARKS.sub("", word).casefold()))
+    word = _STRAY_MARKS.sub("", unicodedata.normalize("NFC", _STRAY_MARKS.sub("", word).casefold().lower()))
     return " ".join(word.split()), disguises
 
 
