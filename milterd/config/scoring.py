@@ -44,7 +44,7 @@ class FeatureSettings:
 @dataclass(frozen=True)
 class BayesSettings:
     method: Method = setting("default", "`textbook` counts each message once and does not calibrate.")
-    smoothing: float | None = setting(None, "Left out: 1 for `textbook`, else the tuned value.", at_least=0)
+    smoothing: float | None = setting(None, "Left out: 1 for `textbook`, else 0.3.", at_least=0, at_most=1000)
     threshold: float = setting(0.9, "Mail above this probability is flagged.", at_least=0.5, at_most=1)
     flag: bool = setting(True, "`false` runs beside another filter: its `X-Spam-Flag` stays and we add none.")
 

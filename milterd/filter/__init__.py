@@ -65,7 +65,7 @@ class Filter:
         self._method: Method = TextbookMethod(config, NOT_RULES) if textbook else WeightedMethod(config)
         self.store = Store.open(store, create=create)
         try:
-            self._memory = Memory(self.store, config.bayes.method, config.store.personal_memory_mb << 20)
+            self._memory = Memory(self.store, config.bayes.method, config.store.personal_memory_mb * 2**20)
         except BaseException:
             self.store.close()
             raise

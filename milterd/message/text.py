@@ -18,8 +18,10 @@ _STRAY_MARKS = re.compile("[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff
 _PLAIN_FORMS = str.maketrans(
     "‘’‚“”„‐‑‒–—−ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢɑɡ", "'''\"\"\"------abcdefghijklmnoprstuvwyzag"
 )
-_COMMON_FORMS = (("\xa0", " "), *zip("’“”–—", "'\"\"--", strict=True))
-_LOWER_AND_SPACE = bytes(ord(" " if chr(b).isspace() else chr(b).lower()) if b < 128 else b for b in range(256))
+_COMMON_FORMS = (("\xa0", " "), *zip("’“”–—", '\'""--', strict=True))
+_LOWER_AND_SPACE = bytes(
+    ord(" " if chr(b).isspace() else chr(b).lower()) if b < 128 else b for b in range(256)
+)
 _TO_LATIN = str.maketrans(
     "АВЕКМНОРСТУХЅІЈԚԜӀаеорсухѕіјԁһԛԝӏкΑΒΕΖΗΙΚΜΝΟΡΤΥΧαικνορυϲօոսհ",
     "ABEKMHOPCTYXSIJQWIaeopcyxsijdhqwlkABEZHIKMNOPTYXaikvopuconuh",
@@ -78,7 +80,9 @@ def _fold_block(text: str, traits: set[str] | None) -> str:
     lines = text.split("\n")
     unspaced = False
     for index in [i for i, line in enumerate(lines) if not line.isascii()]:
-        lines[index] = " ".join([word if word.isascii() else _folded(word, traits) for word in lines[index].split()])
+        lines[index] = " ".join(
+            [word if word.isascii() else _folded(word, traits) for word in lines[index].split()]
+        )
         unspaced = unspaced or not lines[index].isascii()
     folded = _squeezed(" ".join(lines))
     return _WRAP_IN_UNSPACED.sub("", folded) if unspaced else folded

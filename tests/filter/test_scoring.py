@@ -1,0 +1,160 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from milterd.config.rules import ListSettings
+from milterd.config.scoring import BayesSettings, FeatureSettings
+from milterd.features.dkim.result import DkimResult
+from milterd.filter import Filter, Label, Origin
+from tests.rigs.mail import campaign, html, message, multipart, stream
+
+UNSEEN = stream(150, seed=50)
+
+
+def mistakes(spam_filter):
+    return sum((spam_filter.score(raw).probability > 0.5) != label for label, raw in UNSEEN)
+
+
+def test_a_trained_store_tells_the_classes_apart(trained):
+    assert mistakes(trained) <= 3
+    assert not any(trained.score(raw).flagged for label, raw in UNSEEN if label is Label.HAM)
+    assert sum(trained.score(raw).flagged for _, raw in UNSEEN) > 30
+
+
+@pytest.mark.parametrize("first", Label)
+def test_one_class_after_the_other_filters_as_an_interleaved_run_does(sqlite_config, trained, first):
+    with Filter.scratch(sqlite_config) as spam_filter:
+        for label in (first, first.other):
+            spam_filter.train(one for one in stream(240) if one[0] is label)
+        for _, raw in UNSEEN[:30]:
+            assert spam_filter.score(raw).probability == pytest.approx(
+                trained.score(raw).probability, abs=0.1
+            )
+
+
+def test_an_old_filters_verdicts_teach_nothing(sqlite_config, trained):
+    def marked(raw):
+        return b"X-Spam-Flag: YES\nX-Spamd-Bar: +++\n" + raw.replace(b"Subject: ", b"Subject: [SPAM] ")
+
+    with Filter.scratch(sqlite_config) as spam_filter:
+        spam_filter.train((label, marked(raw) if label else raw) for label, raw in stream(240))
+        assert [spam_filter.score(raw) for _, raw in UNSEEN] == [trained.score(raw) for _, raw in UNSEEN]
+
+
+@pytest.mark.parametrize("method", ["default", "textbook"])
+@pytest.mark.parametrize("user", [None, "a@example.org"])
+def test_a_store_that_has_seen_only_spam_flags_nothing(sqlite_config, method, user):
+    with Filter.scratch(replace(sqlite_config, bayes=BayesSettings(method))) as spam_filter:
+        spam = [one for one in stream(60) if one[0]]
+        spam_filter.train(spam, user)
+        assert spam_filter.score(spam[0][1], user).probability == 0.5
+        assert "no ham yet" in spam_filter.needs()
+
+
+def test_a_message_with_no_text_can_be_learned(trained):
+    def bare(number):
+        return multipart(f"Content-Type: application/x-lure; name={number}.iso\n\nxx")
+
+    before = trained.score(bare(2)).log_odds
+    trained.learn(bare(1), Label.SPAM)
+    assert trained.score(bare(2)).log_odds > before + 1
+
+
+def test_a_megabyte_of_random_filler_does_not_hide_spam(trained):
+    chance = random.Random(0)
+    filler = " ".join(f"{chance.getrandbits(32):x}" for _ in range(120_000)).encode()
+    spam = max((raw for _, raw in UNSEEN), key=lambda raw: trained.score(raw).log_odds)
+    padded = spam.replace(b"\n\n", b"\n\n" + filler + b"\n")
+    assert trained.score(padded).flagged
+    trained.learn(padded, Label.SPAM)
+    assert trained.store.database.value("SELECT max(length(keys)) FROM features") <= 32_000
+
+
+@pytest.mark.parametrize("method", ["default", "textbook"])
+def test_the_reasons_add_up_to_the_score(trained, method):
+    trained.learn(campaign("promo"), Label.SPAM, "a@example.org", Origin.CORRECTION)
+    with Filter.open(replace(trained.config, bayes=BayesSettings(method))) as spam_filter:
+        for raw in (
+            campaign("promo", 1),
+            UNSEEN[0][1],
+            UNSEEN[1][1] + b"Nigerian prince " + b"x y " * 50_000,
+        ):
+            explained = spam_filter.explain(raw, "a@example.org")
+            total = explained.prior + sum(reason.log_odds for reason in explained.reasons)
+            assert total == pytest.approx(explained.verdict.log_odds)
+
+
+def test_reasons_name_features_in_words(trained):
+    raw = message("Cheapest 免费 {0} at http://shop.example.com/", "Big sale", "X-Mailer: Blaster\n")
+    trained.learn(raw, Label.SPAM)
+    assert {reason.name for reason in trained.explain(raw).reasons} >= {
+        'the word "cheapest"',
+        'a word that starts "cheap"',
+        '"免 费" in the text',
+        '"big sale" in the subject',
+        '"blaster" in the X-Mailer header',
+        "the header To before X-Mailer",
+        "a link into the domain example.com",
+    }
+
+
+@pytest.mark.parametrize("source", ["words", "pairs", "subject", "headers"])
+def test_only_the_chosen_source_is_evidence(sqlite_config, source):
+    with Filter.scratch(replace(sqlite_config, features=FeatureSettings((source,)))) as spam_filter:
+        spam_filter.train(stream(30))
+        assert {reason.source for reason in spam_filter.explain(UNSEEN[0][1]).reasons} == {source}
+
+
+def test_tfidf_stresses_words_that_are_rare_in_the_store_or_frequent_in_the_message(trained):
+    for number in range(20):
+        trained.learn(message(f"usual n{number}"), Label(number % 2))
+    trained.learn(message("once twice"), Label.SPAM)
+    reasons = trained.explain(message("usual once twice twice")).reasons
+    emphasis = {reason.name: reason.emphasis for reason in reasons}
+    assert emphasis['the word "usual"'] < emphasis['the word "once"'] < emphasis['the word "twice"']
+
+
+def test_a_list_overrules_the_classifier(trained):
+    lists = ListSettings(allow=("example.net",), deny=("bad.example",))
+    spam = next(raw for _, raw in UNSEEN if trained.score(raw).flagged)
+    with Filter.open(replace(trained.config, lists=lists)) as spam_filter:
+        assert spam_filter.score(spam).flagged
+        assert not spam_filter.score(spam_filter.read(spam, DkimResult("pass", "example.net", True))).flagged
+        assert spam_filter.explain(message(sender="x@bad.example")).verdict.listed.entry == "bad.example"
+
+
+def test_mangled_mail_is_always_scored_explained_and_learned(trained):
+    chance = random.Random(0)
+    seeds = [
+        html('<a href="http://a.example/é">x</a><div style="display:none">&#x41;y</div><style>a{}</style>'),
+        multipart(
+            "Content-Type: text/plain; charset*0*=utf-8''x\nContent-Transfer-Encoding: base64\n\naGk=",
+            "Content-Type: message/rfc822\n\nSubject: =?utf-16?b?//5o?= =?x?q?=0A?=\n\nwww.b.example",
+        ),
+        message("ｈｉ 你好", "=?utf-8?q?a=0Ab?=", "Received: from a (b) by c; d\nCc: =?utf-8?q?=0A=0D?=\n"),
+    ]
+    pieces = [
+        b"\n",
+        b"\r",
+        b"\0",
+        b"\xff",
+        b"<",
+        b'"',
+        b"=?",
+        b"--b\n",
+        b"&#",
+        b";",
+        b"*",
+        b" ",
+        b"\xe2\x80\xa8",
+    ]
+    with trained.transaction():
+        for _ in range(1500):
+            raw = bytearray(chance.choice(seeds))
+            for _ in range(chance.randrange(1, 6)):
+                at = chance.randrange(len(raw) + 1)
+                raw[at : at + chance.choice([0, 0, 1, 30])] = chance.choice(pieces)
+            reading = trained.read(bytes(raw))
+            assert 0 <= trained.explain(reading).verdict.probability <= 1
+            trained.learn(reading, Label(chance.randrange(2)))

@@ -1,0 +1,99 @@
+"""A correction sticks, does not spill, and gives one user only a bounded say."""
+
+from dataclasses import replace
+
+import pytest
+
+from milterd.filter import Filter, Label, Origin, Outcome
+from tests.rigs.mail import campaign, stream
+
+A, B, C, D = (f"{name}@example.org" for name in "abcd")
+HAM = [raw for label, raw in stream(450, seed=7) if label is Label.HAM]
+
+
+def flagged(spam_filter, mail, user):
+    return sum(spam_filter.score(raw, user).flagged for raw in mail)
+
+
+def test_one_move_flags_a_near_copy_for_that_user_alone(trained):
+    trained.learn(campaign("promo"), Label.SPAM, A, Origin.CORRECTION)
+    assert trained.score(campaign("promo", 1), A).probability >= 0.9
+    assert not trained.score(campaign("promo", 1), B).flagged
+
+
+def test_one_rescue_clears_a_near_copy_that_the_site_is_sure_of(trained):
+    for copy in range(20):
+        trained.learn(campaign("promo", copy), Label.SPAM)
+    trained.learn(campaign("promo", 30), Label.HAM, A, Origin.CORRECTION)
+    assert trained.score(campaign("promo", 31), A).probability < 0.5
+    assert trained.score(campaign("promo", 31), B).flagged
+
+
+def test_a_correction_survives_a_replay(trained):
+    trained.learn(HAM[0], Label.SPAM, A, Origin.CORRECTION)
+    trained.replay()
+    assert trained.score(HAM[0] + b"more", A).flagged
+
+
+def test_twenty_moves_do_not_spill_onto_good_mail(trained):
+    for number, raw in enumerate(HAM[:20]):
+        trained.learn(campaign(f"c{number}x") + raw[-100:], Label.SPAM, A, Origin.CORRECTION)
+    assert flagged(trained, HAM[20:], A) == 0
+
+
+@pytest.mark.parametrize("origin", [Origin.CORRECTION, Origin.SAMPLE, Origin.TRAINING])
+def test_junking_all_good_mail_does_not_flag_it_for_others(trained, origin):
+    trained.train([(Label.SPAM, raw) for raw in HAM], A, origin)
+    assert flagged(trained, HAM, A) > len(HAM) / 2
+    assert flagged(trained, HAM, B) == 0
+
+
+def test_a_newsletter_that_one_user_keeps_junking_is_not_flagged_for_others(trained):
+    before = trained.score(campaign("news", 99), B).probability
+    for copy in range(30):
+        trained.learn(campaign("news", copy), Label.SPAM, A, Origin.SETTLED if copy else Origin.CORRECTION)
+    assert before < trained.score(campaign("news", 99), B).probability < 0.9
+
+
+def test_what_three_users_junk_is_flagged_for_everyone(trained):
+    for user in (A, B, C):
+        assert not trained.score(campaign("promo"), D).flagged
+        trained.learn(campaign("promo"), Label.SPAM, user, Origin.CORRECTION)
+    assert trained.score(campaign("promo", 1), D).flagged
+
+
+def test_settled_mail_that_we_suspected_teaches_nothing(trained):
+    spam = stream(1, seed=8)[0][1]
+    before = trained.score(spam, A)
+    trained.learn(spam, Label.HAM, A, Origin.SETTLED)
+    assert trained.score(spam, A) == before
+
+
+def test_settled_mail_never_overrules_a_correction(trained):
+    trained.learn(HAM[0], Label.SPAM, A, Origin.CORRECTION)
+    assert trained.learn(HAM[0], Label.HAM, A, Origin.SETTLED) is Outcome.OUTRANKED
+    assert trained.learn(HAM[0], Label.HAM, A, Origin.CORRECTION) is Outcome.RELABELLED
+    assert trained.score(HAM[0], A).probability < 0.5
+
+
+def test_two_users_taught_opposite_labels_on_a_new_store_get_opposite_verdicts(sqlite_config):
+    with Filter.scratch(sqlite_config) as spam_filter:
+        spam_filter.train([(Label.SPAM, campaign("news"))], A)
+        spam_filter.train([(Label.HAM, campaign("news"))], B)
+        assert spam_filter.score(campaign("news", 1), A).flagged
+        assert spam_filter.score(campaign("news", 1), B).probability < 0.1
+
+
+def test_personal_models_that_do_not_fit_in_memory_score_the_same(trained):
+    users = [f"u{number}@example.org" for number in range(12)]
+    mail = {user: b"\n" + " ".join(f"{user[:3]}x{n}" for n in range(3000)).encode() for user in users}
+    for user in users:
+        trained.learn(mail[user], Label.SPAM, user)
+    config = replace(trained.config, store=replace(trained.config.store, personal_memory_mb=0.2))
+    with Filter.open(config) as small:
+        assert [small.score(mail[u], u) for u in users] == [trained.score(mail[u], u) for u in users]
+        assert [small.is_loaded(user) for user in (users[0], users[-1], "new@example.org")] == [
+            False,
+            True,
+            True,
+        ]

@@ -1,0 +1,138 @@
+"""The ledger through the filter, in both databases."""
+
+import random
+import threading
+
+import pytest
+
+from milterd.filter import Filter, Label, Origin, Outcome
+from tests.rigs.mail import campaign, stream
+
+USERS = (None, "a@example.org", "b@example.org")
+PROBES = [raw for _, raw in stream(4, seed=99)] + [campaign("promo", 9)]
+
+
+def scores(spam_filter):
+    return [spam_filter.score(raw, user).log_odds for raw in PROBES for user in USERS]
+
+
+def fresh_scores(config):
+    with Filter.open(config) as spam_filter:
+        return scores(spam_filter)
+
+
+@pytest.fixture
+def trained(either_config):
+    with Filter.open(either_config) as spam_filter:
+        spam_filter.train(stream(60))
+        yield spam_filter
+
+
+def test_after_any_history_writer_follower_and_newcomer_agree(trained, either_config):
+    chance = random.Random(0)
+    mail = [raw for _, raw in stream(12, seed=1)] + [campaign("promo", n) for n in range(4)]
+    meant = {}
+    with Filter.open(either_config) as follower:
+        for step in range(400):
+            raw, user = chance.choice(mail), chance.choice(USERS)
+            if step % 150 == 140:
+                trained.replay()
+            elif chance.random() < 0.3:
+                assert trained.forget(raw, user) == (meant.pop((raw, user), None) is not None)
+            else:
+                meant[raw, user] = Label(chance.randrange(2))
+                trained.learn(
+                    raw, meant[raw, user], user, chance.choice([Origin.TRAINING, Origin.CORRECTION])
+                )
+            if step % 40 == 39:
+                follower.refresh()
+                assert scores(follower) == scores(trained) == fresh_scores(either_config)
+    for (raw, user), label in meant.items():
+        assert trained.lesson(trained.read(raw).identity, user).label is label
+    assert len(trained.store.ledger.all_live()) == 60 + len(meant)
+
+
+def test_learning_twice_changes_nothing(trained):
+    before, position = scores(trained), trained.store.ledger.position()
+    assert trained.train(stream(60)) == {Outcome.KNOWN: 60}
+    assert (scores(trained), trained.store.ledger.position()) == (before, position)
+
+
+@pytest.mark.parametrize("user", USERS[:2])
+@pytest.mark.parametrize(
+    "run",
+    [
+        [(Label.SPAM, campaign("promo"))],
+        stream(90, seed=2),
+        [one for one in stream(180, seed=2) if one[0] is Label.SPAM],
+    ],
+    ids=["one message", "both classes", "one class, so a replay"],
+)
+def test_forgetting_restores_every_score_exactly(trained, either_config, run, user):
+    trained.learn(campaign("earlier"), Label.HAM)
+    before = scores(trained)
+    trained.train(run, user)
+    assert scores(trained) != before
+    assert trained.forget_all([raw for _, raw in run], user) == len(run)
+    assert scores(trained) == fresh_scores(either_config) == before
+
+
+def test_a_failed_transaction_leaves_neither_lessons_nor_places(trained, either_config):
+    before = scores(trained)
+
+    def fail():
+        with trained.transaction():
+            trained.learn(campaign("promo"), Label.SPAM, USERS[1], Origin.CORRECTION)
+            trained.store.places.put(USERS[1], "mark", b"1")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fail()
+    assert trained.store.places.get(USERS[1], "mark") is None
+    assert scores(trained) == fresh_scores(either_config) == before
+
+
+def test_concurrent_writers_lose_no_lesson(trained, either_config):
+    def write(seed):
+        with Filter.open(either_config) as writer:
+            for label, raw in stream(40, seed):
+                writer.learn(raw, label)
+
+    writers = [threading.Thread(target=write, args=[seed]) for seed in (1, 2, 3)]
+    for writer in writers:
+        writer.start()
+    while any(writer.is_alive() for writer in writers):
+        trained.refresh()
+    trained.refresh()
+    assert len(trained.store.ledger.all_live()) == 180
+    assert scores(trained) == fresh_scores(either_config)
+
+
+def test_a_snapshot_gives_the_ledgers_scores_and_a_damaged_one_is_passed_over(trained, either_config):
+    trained.learn(campaign("promo"), Label.SPAM, USERS[1], Origin.CORRECTION)
+    trained.train(stream(300, seed=3))
+    trained.learn(campaign("later"), Label.HAM)
+    assert trained.store.snapshots.load("default")[1] == 361
+    assert fresh_scores(either_config) == scores(trained)
+    trained.store.database.query("UPDATE counts SET data = ? WHERE part = 'keys'", [b"damage"])
+    assert trained.store.snapshots.load("default")[1] == 0
+    assert fresh_scores(either_config) == scores(trained)
+
+
+def test_erasing_a_user_leaves_the_store_as_if_they_had_never_taught(trained):
+    trained.replay()
+    before = scores(trained)
+    trained.learn(campaign("promo"), Label.SPAM, USERS[1], Origin.CORRECTION)
+    trained.store.places.put(USERS[1], "mark", b"1")
+    assert trained.erase(USERS[1]) == 1
+    assert scores(trained) == before
+    assert not trained.store.ledger.mentions(USERS[1])
+    assert trained.store.places.users() == trained.store.tallies.since("") == []
+    assert trained.store.database.value("SELECT count(*) FROM features") == 60
+
+
+def test_only_one_process_leads(trained, either_config):
+    with Filter.open(either_config) as other:
+        assert (trained.store.lead(), other.store.lead(), trained.store.lead()) == (True, False, True)
+        trained.store.resign()
+        assert other.store.lead()

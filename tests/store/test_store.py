@@ -1,0 +1,58 @@
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+
+from milterd.config.scoring import StoreSettings
+from milterd.errors import StoreError
+from milterd.filter import Filter, Label
+from milterd.store import Store
+from tests.rigs.mail import message
+from tests.rigs.ports import free_port
+
+
+def test_the_store_is_private_and_holds_no_text(sqlite_config, tmp_path):
+    with Filter.open(sqlite_config) as spam_filter:
+        spam_filter.learn(message("confidential", "secretive"), Label.HAM)
+        spam_filter.store.lead()
+        files = list(tmp_path.iterdir())
+        assert len(files) == 4
+        assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
+    kept = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    assert not any(word in kept for word in (b"confid", b"secretive", b"sender"))
+
+
+def test_reading_does_not_create_a_store(sqlite_config, tmp_path):
+    with Filter.open(sqlite_config, create=False) as spam_filter:
+        assert spam_filter.score(message()).probability == 0.5
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_store_from_a_newer_release_is_refused_untouched(sqlite_config):
+    with Store.open(sqlite_config.store) as store:
+        store.database.query("UPDATE meta SET value = '99' WHERE name = 'format'")
+    before = sqlite_config.store.path.read_bytes()
+    with pytest.raises(StoreError, match=r"counts\.db: a newer milterd wrote this store"):
+        Store.open(sqlite_config.store)
+    assert sqlite_config.store.path.read_bytes() == before
+
+
+def test_another_programs_database_is_refused(sqlite_config):
+    with closing(sqlite3.connect(sqlite_config.store.path)) as other:
+        other.execute("CREATE TABLE theirs (a)")
+    with pytest.raises(StoreError, match="belongs to another program"):
+        Store.open(sqlite_config.store)
+
+
+def test_a_file_that_is_no_database_is_named(sqlite_config):
+    sqlite_config.store.path.write_text("not a database " * 100)
+    with pytest.raises(StoreError, match=r"counts\.db: file is not a database"):
+        Store.open(sqlite_config.store)
+
+
+def test_no_error_shows_the_database_password():
+    for url in (f"postgresql://me:hunter2@127.0.0.1:{free_port()}/mail", "postgresql://me:hunter2%zz@[/"):
+        with pytest.raises(StoreError) as raised:
+            Store.open(StoreSettings(url=url))
+        assert "hunter2" not in str(raised.value)
