@@ -47,7 +47,7 @@ def read_headers(raw: bytes, start: int, end: int, traits: set[str]) -> tuple[li
     block = raw[start : min(stop, start + 2 * limits.HEADER_BYTES)].replace(b"\r", b"")
     text = block[: limits.HEADER_BYTES].decode(errors="replace")
     lines = text.replace("\n\t", " ").replace("\n ", " ").split("\n", limits.HEADERS)
-    if len(block) > limits.HEADER_BYTES or (len(lines) > limits.HEADERS and lines.pop()):
+    if (len(lines) > limits.HEADERS and lines.pop()) or len(block) > limits.HEADER_BYTES:
         traits.add(limits.OVER_LIMIT)
     fields = map(str.partition, filter(None, lines), repeat(":"))
     headers = [(name.rstrip().lower(), value.strip()) for name, _, value in fields]

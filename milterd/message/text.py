@@ -31,8 +31,9 @@ _LETTERS = re.compile(r"[^\W\d_]{2,}")
 _LATIN = re.compile("[A-Za-z]")
 _OTHER_ALPHABET = re.compile("[\u0370-\u058f]")
 _CYRILLIC_WORD = re.compile("[\u0400-\u052f]+")
-_UNSPACED = "[\u3040-\u30ff\u3400-\u9fff]"
-_WRAP_IN_UNSPACED = re.compile(f" (?={_UNSPACED})(?<={_UNSPACED} )")
+_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+_HAS_UNSPACED = "unspaced"
+_WRAP_IN_UNSPACED = re.compile(f" (?={_UNSPACED.pattern})(?<={_UNSPACED.pattern} )")
 
 # Normalising sorts combining marks in quadratic time, so it gets short pieces.
 _PIECE = 256
@@ -77,15 +78,15 @@ def _fold_block(text: str, traits: set[str] | None) -> str:
     # Most mail is ASCII but for its punctuation, and a line of ASCII needs no look at its words.
     for fancy, plain in _COMMON_FORMS:
         text = text.replace(fancy, plain)
-    lines = text.split("\n")
-    unspaced = False
-    for index in [i for i, line in enumerate(lines) if not line.isascii()]:
-        lines[index] = " ".join(
-            [word if word.isascii() else _folded(word, traits) for word in lines[index].split()]
-        )
-        unspaced = unspaced or not lines[index].isascii()
+    notes: set[str] = set()
+    lines = [
+        line if line.isascii() else " ".join([w if w.isascii() else _folded(w, notes) for w in line.split()])
+        for line in text.split("\n")
+    ]
     folded = _squeezed(" ".join(lines))
-    return _WRAP_IN_UNSPACED.sub("", folded) if unspaced else folded
+    if traits is not None:
+        traits |= notes - {_HAS_UNSPACED}
+    return _WRAP_IN_UNSPACED.sub("", folded) if _HAS_UNSPACED in notes else folded
 
 
 def _squeezed(text: str) -> str:
@@ -97,26 +98,34 @@ def _squeezed(text: str) -> str:
     return data[1:][printing[1:] | printing[:-1]].tobytes().decode().rstrip(" ")
 
 
-def _folded(word: str, traits: set[str] | None) -> str:
-    word, disguises = (_cached_word if len(word) <= _LONGEST_CACHED_WORD else _fold_word)(word)
-    if disguises and traits is not None:
-        traits.update(disguises)
+def _folded(word: str, notes: set[str]) -> str:
+    word, noted = (_cached_word if len(word) <= _LONGEST_CACHED_WORD else _fold_word)(word)
+    if noted:
+        notes.update(noted)
     return word
 
 
 def _fold_word(word: str) -> tuple[str, tuple[str, ...]]:
-    disguises: tuple[str, ...] = ("invisible-characters",) if _INSIDE_LATIN_WORD.search(word) else ()
-    word = _INVISIBLE.sub("", word)
-    pieces = (word[at : at + _PIECE] for at in range(0, len(word), _PIECE))
-    # A ligature may stand for a whole sentence; no piece gets to grow that much.
-    word = "".join(unicodedata.normalize("NFKC", piece)[: 2 * _PIECE] for piece in pieces)
+    notes: tuple[str, ...] = ()
+    if _INVISIBLE.search(word):
+        notes = ("invisible-characters",) if _INSIDE_LATIN_WORD.search(word) else ()
+        word = _INVISIBLE.sub("", word)
+    if len(word) > _PIECE or not unicodedata.is_normalized("NFKC", word):
+        pieces = (word[at : at + _PIECE] for at in range(0, len(word), _PIECE))
+        # One ligature can stand for a sentence, and must not multiply the text.
+        word = "".join(unicodedata.normalize("NFKC", piece)[: 4 * len(piece)] for piece in pieces)
     word = word.translate(_PLAIN_FORMS)
-    if _OTHER_ALPHABET.search(word) and _LATIN.search(word):
-        mended = _LETTERS.sub(_in_one_alphabet, word)
-        if mended != word:
-            word, disguises = mended, (*disguises, "look-alikes")
-    word = _STRAY_MARKS.sub("", unicodedata.normalize("NFC", _STRAY_MARKS.sub("", word).casefold().lower()))
-    return " ".join(word.split()), disguises
+    if _mixes_alphabets(word) and (mended := _LETTERS.sub(_in_one_alphabet, word)) != word:
+        word, notes = mended, (*notes, "look-alikes")
+    word = word.casefold().lower()
+    if word.isascii():
+        return " ".join(word.split()), notes
+    word = " ".join(_STRAY_MARKS.sub("", word).split())
+    return word, (*notes, _HAS_UNSPACED) if _UNSPACED.search(word) else notes
+
+
+def _mixes_alphabets(word: str) -> bool:
+    return bool(_LATIN.search(word) and _OTHER_ALPHABET.search(word))
 
 
 _cached_word = lru_cache(maxsize=20_000)(_fold_word)
@@ -125,9 +134,10 @@ _cached_word = lru_cache(maxsize=20_000)(_fold_word)
 def _in_one_alphabet(found: re.Match[str]) -> str:
     """Spell a word that mixes alphabets in the one that it poses as."""
     word = found[0]
-    if not (_OTHER_ALPHABET.search(word) and _LATIN.search(word)):
+    if not _mixes_alphabets(word):
         return word
-    latin, cyrillic = word.translate(_TO_LATIN), word.translate(_TO_CYRILLIC)
+    latin = word.translate(_TO_LATIN)
     if not _OTHER_ALPHABET.search(latin):
         return latin
+    cyrillic = word.translate(_TO_CYRILLIC)
     return cyrillic if _CYRILLIC_WORD.fullmatch(cyrillic) else word

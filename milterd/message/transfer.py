@@ -14,7 +14,7 @@ def decode_transfer(data: bytes, encoding: str) -> bytes:
         return decode_base64(_LIST_FOOTER.split(data, maxsplit=1)[0])
     if encoding.startswith("quoted-printable"):
         # RFC 2045 §6.7: a transport may have added a space after a soft line break's "=".
-        return binascii.a2b_qp(data.replace(b"= \r\n", b"").replace(b"= \n", b""))
+        return binascii.a2b_qp(data.replace(b"= \r\n" if b"\r" in data else b"= \n", b""))
     return data
 
 

@@ -95,6 +95,8 @@ def _copy_beside(source: Store, path: Path) -> Iterator[Path]:
             target.database.query("PRAGMA journal_mode = OFF")
             copy_store(source, target)
             target.database.query("PRAGMA journal_mode = WAL")
+            if lost := damage(target):
+                raise StoreError(f"{source.database.name}: {lost}")
         yield partial
     finally:
         partial.unlink(missing_ok=True)

@@ -87,6 +87,7 @@ PAST_A_LIMIT = {
     "links": lambda: html("the offer " + "<a href=http://a.example>x</a>" * 100_000),
     "bare links": lambda: message("the offer " + "http://a.example " * 100_000),
     "headers": lambda: message("the offer", headers="A: b\n" * 20_000),
+    "long headers": lambda: message("the offer", headers="Abcdefghijklmnop: b\n" * 20_000),
     "one word": lambda: message("the offer " + "a" * 20_000_000),
 }
 
@@ -97,6 +98,7 @@ def test_past_a_limit_the_start_is_read_and_the_fact_is_noted(kind):
     assert read.text.startswith("the offer")
     assert "over-limit" in read.traits
     assert len(read.text.replace(" ", "")) <= limits.TEXT_BYTES
+    assert not any("\n" in value for _, value in read.headers)
     assert len(read.links) <= limits.LINKS
 
 
