@@ -126,11 +126,20 @@ def corrections(corpus: Path, trials: int = 5) -> None:
             site.user = user
             site.append("Junk", *moved)
             site.sync()
-            copies = [raw + b"\nSent once more, reference 48151.\n" for raw in moved]
-            caught = sum(site.probability(raw, user) >= 0.9 for raw in copies)
-            print(
-                f"20 moves: {caught} near copies caught; ham flagged {before:.2f}% -> {flagged_ham(user):.2f}%"
-            )
+            caught = sum(site.probability(sent_again(raw), user) >= 0.9 for raw in moved)
+            after = flagged_ham(user)
+            print(f"20 moves: {caught} near copies caught; ham flagged {before:.2f}% -> {after:.2f}%")
+        ham.sort(key=lambda raw: -site.probability(raw, bystander))
+        site.user, rescued = bystander, ham[:20]
+        site.append("Junk", *(site.scored(raw, flagged=True) for raw in rescued))
+        site.move("Junk", "INBOX")
+        site.sync()
+        passed = sum(site.probability(sent_again(raw), bystander) < 0.5 for raw in rescued)
+        print(f"20 rescues, of the ham that scored worst: {passed} near copies under 0.5")
+
+
+def sent_again(raw: bytes) -> bytes:
+    return raw + b"\nSent once more, reference 48151.\n"
 
 
 def main() -> None:

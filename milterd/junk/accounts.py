@@ -83,7 +83,9 @@ def _logins(settings: ImapSettings, with_passwords: list[str]) -> list[str]:
             if not _is_login(login):  # not quoted: it may be a line of the password file
                 raise ConfigError(f"{source}:{number}: expected one login name and nothing else")
             logins.setdefault(login.lower(), login)
-    return list(logins.values()) if sources else with_passwords
+    if not (logins if sources else with_passwords):
+        raise ConfigError(f"{', '.join(sources) or settings.user_passwords_file}: names no user")
+    return list(logins.values()) or with_passwords
 
 
 def _entries(lines: list[str]) -> Iterator[tuple[int, str]]:

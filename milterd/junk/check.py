@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from milterd.junk.accounts import Accounts
-from milterd.junk.folders import Role, display_name, find_roles
+from milterd.junk.folders import Role, display_name
 from milterd.junk.imap import open_session
 
 
@@ -16,7 +16,7 @@ class SpecialFolders:
 def check_login(accounts: Accounts, login: str) -> SpecialFolders:
     """Raises a MilterdError that names the cause. `Accounts(config.imap).logins` has the names to try."""
     with open_session(accounts, login) as session:
-        roles = find_roles(session.listing(), accounts.settings)
+        _, roles = session.folders(accounts.settings)
 
     def named(wanted: Role) -> list[str]:
         return sorted(display_name(name) for name, role in roles.items() if role is wanted)

@@ -5,6 +5,7 @@ Every reply is bounded, and every failure is a MailboxError that names its cause
 
 import imaplib
 import re
+import socket
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,13 +14,15 @@ from typing import Any
 
 from imapclient import IMAPClient
 
+from milterd.config.imap import ImapSettings
 from milterd.errors import MilterdError
 from milterd.junk.accounts import Accounts
-from milterd.junk.folders import Counters, Listed, display_name, is_inbox
+from milterd.junk.folders import Counters, Listed, Role, display_name, find_roles, is_inbox
 
 HEAD_BYTES = 4096
 _FETCH_BATCH = 250  # keeps a command far below the 8,192 bytes of RFC 7162 §4
 _SEEN, _DELETED = rb"\seen", rb"\deleted"
+_WHERE_TO_LOOK = "see the server's log, and its ACLs for this login"
 _STATUS = "(UIDVALIDITY UIDNEXT MESSAGES)"
 
 # IMAPClient's own parser takes a folder called NIL for nothing, and fails on a name with a lone "[".
@@ -51,6 +54,8 @@ class _Client(IMAPClient):  # type: ignore[misc]
         settings = accounts.settings
         tls = settings.security == "tls"
         super().__init__(*settings.address, ssl=tls, ssl_context=accounts.tls, timeout=settings.timeout)
+        # imaplib writes a line and its end apart, and the second write would wait 40 ms for an ACK.
+        self.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._imap.debug = 0  # its trace would carry SASL responses and mail to the `logging` module
         self.folder_encode = False  # a name goes back exactly as it came
         self.normalise_times = False
@@ -88,6 +93,15 @@ class Session:
         self._examined: tuple[str, int] | None = None
         self._messages = 0
 
+    def folders(self, settings: ImapSettings) -> tuple[list[Listed], dict[str, Role]]:
+        """The listing and each folder's role, if those that learning depends on can be read."""
+        listing = self.listing()
+        roles = find_roles(listing, settings)
+        for folder in listing:
+            if roles[folder.name] is Role.JUNK and not folder.counters:
+                raise MailboxError(f'"{display_name(folder.name)}" cannot be read: {_WHERE_TO_LOOK}')
+        return listing, roles
+
     def listing(self) -> list[Listed]:
         """The user's own folders. Call it first: STATUS of an open folder is stale (RFC 9051 §6.3.11)."""
         client = self._client
@@ -111,7 +125,7 @@ class Session:
                     found = counters.get(name) or self._status(name)
                     folders.append(Listed(name, delimiter, frozenset(attributes.split()), found))
         if not any(is_inbox(folder.name) and folder.counters for folder in folders):
-            raise MailboxError("INBOX cannot be read: see the server's log, and its ACLs for this login")
+            raise MailboxError(f"INBOX cannot be read: {_WHERE_TO_LOOK}")
         return folders
 
     def examine(self, name: str, validity: int) -> None:

@@ -2,17 +2,11 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Protocol
+
+from milterd.store.places import Places
 
 _KEY = "imap/status"
 _LESSONS_KEPT = 20
-
-
-class Places(Protocol):
-    """The part of `store.places` that this module needs."""
-
-    def get(self, user: str, key: str) -> bytes | None: ...
-    def put(self, user: str, key: str, value: bytes) -> None: ...
 
 
 @dataclass(frozen=True)

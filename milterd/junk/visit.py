@@ -17,7 +17,7 @@ from milterd.config import Config
 from milterd.filter import Filter, Origin, Outcome, Reading
 from milterd.junk.accounts import Accounts
 from milterd.junk.changes import Survey, align
-from milterd.junk.folders import display_name, find_roles
+from milterd.junk.folders import display_name
 from milterd.junk.imap import FolderError, Session, open_session
 from milterd.junk.lessons import Evidence, is_marked, judge
 from milterd.junk.memory import Errand, Folder, Memory, Place
@@ -63,8 +63,8 @@ class Visit:
     def _look(self, session: Session, accounts: Accounts) -> bool:
         """Whether anything had changed or was waiting."""
         place, settings, now = self._place, accounts.settings, time.time()
-        first, listing = not place.folders, session.listing()
-        steps = align(place, listing, find_roles(listing, settings))
+        first = not place.folders
+        steps = align(place, *session.folders(settings))
         changed = len(steps) != len(place.folders) or any(step.changed for step in steps)
         place.folders = [step.now for step in steps]
         if not (changed or place.busy or due_to_settle(place, now)):

@@ -67,6 +67,7 @@ FAILING = f'{sys.executable} -c \'exit(\\"s3\\" + \\"cret\\")\''
         (MASTER + 'users = "a"', {"secret": "learner\ns3cret"}, "secret: .* 2 lines"),
         (MASTER + 'users = "a\\u0000b"', {}, "users:1: expected one login name"),
         (MASTER + 'users_file = "u"', {"u": "a\nb:s3cret"}, "u:2: expected one login name"),
+        (MASTER + 'users_file = "u"', {"u": "# nobody"}, "u: names no user"),
         (MASTER + 'users_file = "absent"', {}, "absent: No such file"),
         (MASTER + 'users_command = "./absent"', {}, "absent: No such file"),
         (MASTER + 'users_command = "cat absent"', {}, "status 1.*absent"),

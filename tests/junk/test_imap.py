@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from milterd.config.imap import Command, ImapSettings
+from milterd.junk import changes
 from milterd.junk.accounts import Accounts
 from milterd.junk.check import SpecialFolders, check_login
 from milterd.junk.imap import MailboxError, open_session
@@ -46,12 +47,12 @@ def rich():
         yield server
 
 
-def settings_for(server, tmp_path, user, password=PASSWORD, **changes):
+def settings_for(server, tmp_path, user, password=PASSWORD, **overrides):
     (tmp_path / "passwords").write_text(f"{user}:{password}\n")
     settings = ImapSettings(
         port=server.imap_port, security="none", user_passwords_file=tmp_path / "passwords"
     )
-    return dataclasses.replace(settings, **changes)
+    return dataclasses.replace(settings, **overrides)
 
 
 @pytest.mark.parametrize("security", ["tls", "starttls"])
@@ -136,6 +137,21 @@ def test_a_rescue_into_an_unreadable_folder_waits_and_holds_up_nothing(site):
     archive.chmod(0o700)
     assert site.sync() == 1
     assert site.lesson(wanted) == HAM_CORRECTION
+
+
+def test_an_unreadable_junk_folder_is_a_named_fault(site):
+    (site.dovecot.home(site.user) / "Maildir" / ".Junk").chmod(0)
+    assert '"Junk" cannot be read' in site.reports()[0].error
+
+
+def test_past_the_limit_the_newest_arrivals_are_read_and_the_rest_are_counted(site, monkeypatch):
+    monkeypatch.setattr(changes, "ARRIVALS_READ", 3)
+    site.append("Junk", *(mail := [site.scored(flagged=True) for _ in range(5)]))
+    site.sync()
+    site.move("Junk", "INBOX")
+    site.sync()
+    assert [site.lesson(raw) for raw in mail] == [None] * 2 + [HAM_CORRECTION] * 3
+    assert site.status().skipped["more than 3 messages entered one folder at once"].count == 2
 
 
 def scripted_listing(tmp_path, replies):

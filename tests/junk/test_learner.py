@@ -17,6 +17,7 @@ from milterd.junk.imap import Session
 from milterd.junk.learner import Report, Schedule, run_learner, sync_once
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION
 from tests.rigs.ports import wait_for
+from tests.rigs.postgres import Postgres
 
 
 @contextmanager
@@ -30,6 +31,7 @@ def learner(site):
         finally:
             stop.set()
             thread.join()
+        assert site.filter.store.lead(), "a learner that stops lets another lead"
 
 
 def test_a_running_learner_picks_up_moves_and_new_users(make_site, tmp_path):
@@ -60,7 +62,18 @@ def test_only_the_leader_polls_and_sync_needs_no_lead(make_site, monkeypatch):
         assert site.lesson(raw) == SPAM_CORRECTION
 
 
-def test_learners_that_race_share_the_lessons_and_repeat_none(site, monkeypatch):
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_settings(request):
+    if request.param == "sqlite":
+        yield ""
+        return
+    with Postgres() as server:
+        yield f'[store]\nurl = "{server.new_database()}"'
+
+
+def test_learners_that_race_share_the_lessons_and_repeat_none(store_settings, make_site, monkeypatch):
+    site = make_site(toml=store_settings)
+    site.sync()
     monkeypatch.setattr(visit, "_BATCH_MESSAGES", 5)
     mail = [site.writer.write() for _ in range(40)]
     site.append("Junk", *mail)

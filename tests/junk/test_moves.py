@@ -332,3 +332,12 @@ def test_new_uids_in_a_junk_folder_too_large_to_follow_teach_nothing():
     box.copies = dict(reversed(box.copies.items()))
     mailbox.renumber("Junk")
     assert mailbox.poll() == []
+
+
+def test_emptying_junk_vouches_for_no_flagged_mail_in_the_inbox():
+    mailbox = Mailbox()
+    filed = mailbox.deliver(flagged=True)
+    mailbox.poll()
+    mailbox.move(filed, None)
+    mailbox.deliver(flagged=True, sieve=False)
+    assert mailbox.poll() == []

@@ -106,3 +106,16 @@ def test_attention_lapses(site, monkeypatch):
     later = time.time() + 31 * 86_400
     monkeypatch.setattr(time, "time", lambda: later)
     assert site.sync() == 0
+
+
+def test_with_no_good_mail_only_a_little_junk_is_sampled(make_site):
+    site = make_site()
+    site.append("Junk", *(site.writer.write("pills") for _ in range(80)))
+    assert site.sync() == 50
+
+
+def test_routine_lessons_do_not_push_a_correction_out_of_the_status(make_site):
+    site = make_site()
+    site.append("Junk", site.scored(), *(site.writer.write("pills") for _ in range(40)))
+    site.sync()
+    assert [lesson.origin for lesson in site.status().lessons] == ["correction"] + ["sample"] * 19

@@ -64,6 +64,15 @@ def test_a_copy_is_a_rescue_only_once_its_original_is_deleted(site, delete):
     assert site.lesson(raw) == HAM_CORRECTION
 
 
+def test_a_copy_that_is_deleted_too_is_no_rescue(site):
+    in_junk(site)
+    site.copy("Junk", "INBOX")
+    site.sync()
+    site.mark_deleted("INBOX")
+    site.empty("Junk")
+    assert site.sync() == 0
+
+
 def test_undeleting_the_original_takes_a_rescue_back(site):
     raw = in_junk(site)
     site.copy("Junk", "INBOX")
