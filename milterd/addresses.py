@@ -4,6 +4,7 @@ Letter case, quoting and `+tags` make no difference. Aliases are read as in Post
 aliases(5), and followed to their ends.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,7 +24,21 @@ class Mailboxes:
     def __init__(self, settings: AddressSettings) -> None:
         """Raises ConfigError if the alias file is wrong."""
         self._delimiters = settings.delimiters
-        self._aliases = _read_aliases(settings.aliases) if settings.aliases else {}
+        self._file = settings.aliases
+        self._file_state: object = ()
+        self._aliases: dict[str, list[str]] = {}
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Read the alias file if it has changed. A wrong one raises once, and the old aliases stay."""
+        if not self._file:
+            return False
+        stat = self._file.stat() if os.path.exists(self._file) else None
+        before, self._file_state = self._file_state, stat and (stat.st_ctime_ns, stat.st_size)
+        if before == self._file_state:
+            return False
+        self._aliases = _read_aliases(self._file)
+        return True
 
     def mailbox(self, address: str) -> str:
         """The one mailbox behind `address`. An alias for several stands for itself."""

@@ -35,7 +35,6 @@ def run_background(
         _start(partial(_answer_scrapes, listening, metrics))
     chores = _start(partial(keep_house, config, stop))
     with suppress(OSError):
-        supervisor.send(b".")
         supervisor.recv(1)
     stop.set()
     chores.join(_STOP_SECONDS)

@@ -27,7 +27,8 @@ class Child:
     channel: socket.socket
     #: Its row of the metrics.
     row: int
-    is_ready: bool = False
+    #: The last byte that it sent. Empty until it is serving.
+    state: bytes = b""
     #: It was told to go, so it is not replaced.
     is_leaving: bool = False
     started: float = field(default_factory=time.monotonic)
@@ -36,8 +37,8 @@ class Child:
     def hear(self) -> None:
         """Call when the channel is readable."""
         with suppress(OSError):
-            if self.channel.recv(4096):
-                self.is_ready, self.heard = True, time.monotonic()
+            if said := self.channel.recv(4096):
+                self.state, self.heard = said[-1:], time.monotonic()
                 return
         self.channel.close()
 

@@ -27,7 +27,7 @@ class Listening:
                 if not self.sockets(endpoint):
                     self._bound[endpoint] = listening_sockets(endpoint)
             used = [listening for endpoint in endpoints for listening in self.sockets(endpoint)]
-            for stray in (listening for listening in self._passed if listening not in used):
+            if stray := next((listening for listening in self._passed if listening not in used), None):
                 raise MilterdError(
                     f"systemd listens on {stray.getsockname()}, but no [[listen]] has that address"
                 )

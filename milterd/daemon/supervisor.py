@@ -1,7 +1,7 @@
 """The daemon's first process. It serves no mail and opens no store, so little can bring it down.
 
 It replaces a child that dies or hangs. On SIGHUP it starts children on the new configuration, and lets the
-old ones go only when those are ready; if anything is wrong, the old ones stay. SIGTERM and SIGINT stop it gently.
+old ones go only when those are ready; if anything is wrong, they stay. SIGTERM and SIGINT stop it gently.
 """
 
 import gc
@@ -16,19 +16,16 @@ from contextlib import suppress
 
 import structlog
 
-from milterd.addresses import Mailboxes
 from milterd.config import Config, load_config
-from milterd.config.endpoint import Endpoint
 from milterd.daemon.background import run_background
 from milterd.daemon.child import SUPERVISOR_SIGNALS, Child, Role, fork
 from milterd.daemon.listening import Listening
+from milterd.daemon.preflight import Checked, check_servable
 from milterd.daemon.systemd import Notifier, passed_sockets
-from milterd.daemon.worker import RETIRE, run_worker
-from milterd.errors import ConfigError, MilterdError
-from milterd.features.rules import load_rules
+from milterd.daemon.worker import RETIRE, SCORING, run_worker
+from milterd.errors import MilterdError
 from milterd.logs import configure_logging
 from milterd.metrics import Metrics
-from milterd.transport.certificate import Certificate
 from milterd.transport.door import FINISH_SECONDS
 
 log = structlog.get_logger()
@@ -45,28 +42,12 @@ def serve(config: Config) -> None:
     _, open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # the usual 1,024 is fewer than one door's connections
         resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
-    _Supervisor(config).run()
-
-
-def check_servable(config: Config) -> None:
-    """Raise ConfigError for a mistake that a worker would meet. The store may be down: mail still flows."""
-    where = config.file or "the configuration"
-    if not config.listen and not config.imap:
-        raise ConfigError(f"{where}: nothing to serve: there is no [[listen]]; `milterd init` writes one")
-    endpoints = _endpoints(config)
-    for endpoint in endpoints:
-        if endpoints.count(endpoint) > 1:
-            raise ConfigError(f"{where}: {endpoint} is the address of two listeners")
-    for listener in config.listen:
-        if listener.certificate:
-            Certificate(listener.certificate, listener.key)
-    Mailboxes(config.addresses)
-    load_rules(config.rules)
+    _Supervisor(check_servable(config)).run()
 
 
 class _Supervisor:
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, checked: Checked) -> None:
+        self._checked = checked
         self._notifier = Notifier()
         self._listening = Listening(passed_sockets())
         self._metrics = Metrics(_ROWS)
@@ -81,11 +62,12 @@ class _Supervisor:
         for number in SUPERVISOR_SIGNALS:
             signal.signal(number, lambda *_: None)  # `_watch` reads its number from the socket
         try:
-            self._adopt(self._config)
-            doors = " ".join(f"{listener.door}={listener.address}" for listener in self._config.listen)
+            self._adopt(self._checked)
+            config = self._checked.config
+            doors = " ".join(f"{listener.door}={listener.address}" for listener in config.listen)
             self._replace_the_dead()
             self._notifier.ready()
-            log.info("ready", doors=doors, workers=self._config.workers, pid=os.getpid())
+            log.info("ready", doors=doors, workers=config.workers, pid=os.getpid())
             while not self._must_stop:
                 if self._must_reload:
                     self._reload()
@@ -98,36 +80,38 @@ class _Supervisor:
         self._must_reload = False
         self._notifier.reloading()
         try:
-            self._adopt(load_config(self._config.file))
-            log.info("reloaded", workers=self._config.workers)
+            self._adopt(check_servable(load_config(self._checked.config.file)))
+            log.info("reloaded", workers=self._checked.config.workers)
         except (MilterdError, OSError) as error:
             log.error("not reloaded; the old configuration stays", cause=str(error))
         self._notifier.ready()
 
-    def _adopt(self, config: Config) -> None:
-        """Serve `config`, or raise and go on as before."""
-        check_servable(config)
-        self._listening.open(_endpoints(config))
+    def _adopt(self, checked: Checked) -> None:
+        """Serve a configuration, or raise and go on as before."""
+        self._listening.open(checked.endpoints)
         old, new = [child for child in self._children if not child.is_leaving], list[Child]()
         going = new
         try:
-            for _ in range(config.workers):
-                new.append(self._start("worker", config))
-            while not all(child.is_ready for child in new):
+            for _ in range(checked.config.workers):
+                new.append(self._start("worker", checked))
+            while not all(child.state for child in new):
                 self._watch()
-                if any(child not in self._children for child in new) and not self._must_stop:
-                    raise MilterdError("a worker could not start; the log says why")
                 if self._must_stop:
                     return
-            self._config, going = config, old
+                if any(child not in self._children for child in new):
+                    raise MilterdError("a worker could not start; the log says why")
+            if any(child.state == SCORING for child in old) and any(child.state != SCORING for child in new):
+                raise MilterdError("the new workers cannot open the store, and the old ones are scoring")
+            self._checked, going = checked, old
         finally:
             for child in self._children:
                 if child in going:
                     child.dismiss(RETIRE if child.role == "worker" else signal.SIGTERM)
-            self._listening.keep_only(_endpoints(self._config))
-        configure_logging(config.log, for_good=False)
+            self._listening.keep_only(self._checked.endpoints)
+        configure_logging(checked.config.log, for_good=False)
 
-    def _start(self, role: Role, config: Config) -> Child:
+    def _start(self, role: Role, checked: Checked) -> Child:
+        config = checked.config
         taken = {child.row for child in self._children}
         row = next(row for row in itertools.count(1) if row not in taken) % _ROWS
 
@@ -135,7 +119,7 @@ class _Supervisor:
             configure_logging(config.log)
             if role == "worker":
                 sockets = self._listening.hand_over([listener.address for listener in config.listen])
-                run_worker(config, sockets, self._metrics.meter(row), supervisor)
+                run_worker(checked, sockets, self._metrics.meter(row), supervisor)
             else:
                 scraped = self._listening.hand_over(
                     [config.metrics.address] if config.metrics.address else []
@@ -151,12 +135,12 @@ class _Supervisor:
         if time.monotonic() < self._restart_at:
             return
         workers = sum(child.role == "worker" and not child.is_leaving for child in self._children)
-        missing: list[Role] = ["worker"] * (self._config.workers - workers)
+        missing: list[Role] = ["worker"] * (self._checked.config.workers - workers)
         if not any(child.role == "background" for child in self._children):  # never two learners
             missing.append("background")
         try:
             for role in missing:
-                self._start(role, self._config)
+                self._start(role, self._checked)
         except OSError as error:
             log.error("cannot start a process", cause=str(error))
             self._restart_at = time.monotonic() + _RESTART_SECONDS
@@ -197,8 +181,3 @@ class _Supervisor:
                 self._watch()
         if had_children:
             log.info("stopped")
-
-
-def _endpoints(config: Config) -> list[Endpoint]:
-    endpoints = [listener.address for listener in config.listen]
-    return [*endpoints, config.metrics.address] if config.metrics.address else endpoints

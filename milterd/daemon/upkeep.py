@@ -7,11 +7,9 @@ in memory go on serving. Each failure is logged once, and tried again.
 import threading
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 
 import structlog
 
-from milterd.addresses import Mailboxes
 from milterd.errors import ConfigError, MilterdError, StoreError
 from milterd.filter import Filter
 from milterd.store import Store
@@ -32,7 +30,6 @@ class Upkeep:
         self.has_tried = threading.Event()
         self._screen = screen
         self._stopping = threading.Event()
-        self._aliases_state = _state_of(screen.config.addresses.aliases)
         self._unsaved: Counter[tuple[str, str, str]] = Counter()
         self._repeat(_REFRESH_SECONDS, "the store", self._follow_store)
         self._repeat(_FILES_SECONDS, "the rules", self._follow_rules)
@@ -83,6 +80,7 @@ class Upkeep:
         except StoreError:
             self._open()  # the file may have been restored from a backup
             filter.close()
+            raise
 
     def _open(self) -> None:
         try:
@@ -95,11 +93,7 @@ class Upkeep:
             log.info("read the changed rules", rules=len(filter.rules.rules))
 
     def _follow_aliases(self) -> None:
-        settings = self._screen.config.addresses
-        state = _state_of(settings.aliases)
-        if state != self._aliases_state:
-            self._aliases_state = state
-            self._screen.mailboxes = Mailboxes(settings)
+        if self._screen.mailboxes.refresh():
             log.info("read the changed aliases")
 
     def _save_tallies(self) -> None:
@@ -109,10 +103,3 @@ class Upkeep:
             with Store.open(self._screen.config.store) as store:
                 store.tallies.add(self._unsaved)
             self._unsaved = Counter()
-
-
-def _state_of(path: Path | None) -> tuple[int, int] | None:
-    if path is None or not path.exists():
-        return None
-    stat = path.stat()
-    return stat.st_ctime_ns, stat.st_size

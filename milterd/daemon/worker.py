@@ -14,37 +14,34 @@ from contextlib import suppress
 
 import uvloop
 
-from milterd.config import Config
 from milterd.config.endpoint import Endpoint
+from milterd.daemon.preflight import Checked
 from milterd.daemon.upkeep import Upkeep
 from milterd.metrics import Meter
-from milterd.transport import Door, Screen, open_door
+from milterd.transport import Screen, open_door
 
 RETIRE = signal.SIGUSR1
 RETIRE_SECONDS = 300
+SCORING, NOT_SCORING = b"+", b"-"
 
 _STORE_WAIT_SECONDS = 10
 _HEARTBEAT_SECONDS = 2
 
 
-def run_worker(
-    config: Config,
-    sockets: Mapping[Endpoint, Sequence[socket.socket]],
-    meter: Meter,
-    supervisor: socket.socket,
-) -> None:
-    """Each byte sent to `supervisor` says that the loop is serving."""
-    screen = Screen(config, None, meter)
+Sockets = Mapping[Endpoint, Sequence[socket.socket]]
+
+
+def run_worker(checked: Checked, sockets: Sockets, meter: Meter, supervisor: socket.socket) -> None:
+    """While the loop turns, it keeps sending `SCORING` or `NOT_SCORING` to `supervisor`."""
+    screen = Screen(checked.config, None, meter, checked.mailboxes)
     upkeep = Upkeep(screen)
     upkeep.has_tried.wait(_STORE_WAIT_SECONDS)
     gc.freeze()  # what is loaded by now stays, so collections need not walk it
-    uvloop.new_event_loop().run_until_complete(_serve(screen, sockets, supervisor))
+    uvloop.new_event_loop().run_until_complete(_serve(checked, screen, sockets, supervisor))
     upkeep.stop()
 
 
-async def _serve(
-    screen: Screen, sockets: Mapping[Endpoint, Sequence[socket.socket]], supervisor: socket.socket
-) -> None:
+async def _serve(checked: Checked, screen: Screen, sockets: Sockets, supervisor: socket.socket) -> None:
     loop, leaving = asyncio.get_running_loop(), asyncio.Event()
     linger_until = 0.0
 
@@ -60,12 +57,12 @@ async def _serve(
     loop.add_signal_handler(signal.SIGTERM, leave, 0)
     loop.add_signal_handler(RETIRE, leave, RETIRE_SECONDS)
     loop.add_reader(supervisor.fileno(), orphaned)
-    doors: list[Door] = [
-        await open_door(listener, screen, sockets[listener.address])
+    doors = [
+        await open_door(listener, screen, sockets[listener.address], checked.certificates.get(listener))
         for listener in screen.config.listen
         if sockets[listener.address]  # none if it shares systemd's dual-stack socket with another
     ]
-    beating = loop.create_task(_beat(supervisor))
+    beating = loop.create_task(_beat(screen, supervisor))
     await leaving.wait()
     for door in doors:
         door.stop_listening()
@@ -77,8 +74,8 @@ async def _serve(
     beating.cancel()
 
 
-async def _beat(supervisor: socket.socket) -> None:
+async def _beat(screen: Screen, supervisor: socket.socket) -> None:
     while True:
         with suppress(OSError):
-            supervisor.send(b".", socket.MSG_DONTWAIT)
+            supervisor.send(SCORING if screen.filter else NOT_SCORING, socket.MSG_DONTWAIT)
         await asyncio.sleep(_HEARTBEAT_SECONDS)

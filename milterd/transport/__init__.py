@@ -11,8 +11,10 @@ from functools import partial
 
 from milterd.config.serving import Listener
 from milterd.transport.behind import BehindSession, LmtpSession
+from milterd.transport.certificate import Certificate
+from milterd.transport.client_name import ClientNames
 from milterd.transport.door import Door
-from milterd.transport.front import Front, FrontSession
+from milterd.transport.front import FrontSession
 from milterd.transport.milter import MilterConnection
 from milterd.transport.next_hop import NextHop
 from milterd.transport.screen import Screen
@@ -21,8 +23,15 @@ from milterd.transport.sockets import listening_sockets
 __all__ = ["Door", "Screen", "open_door"]
 
 
-async def open_door(listener: Listener, screen: Screen, sockets: Sequence[socket.socket] = ()) -> Door:
-    """Serve on the running loop, from `sockets` or else at the listener's own address."""
+async def open_door(
+    listener: Listener,
+    screen: Screen,
+    sockets: Sequence[socket.socket] = (),
+    certificate: Certificate | None = None,
+) -> Door:
+    """Serve on the running loop. `sockets` and `certificate`, if left out, are made from the listener."""
+    if listener.certificate and not certificate:
+        certificate = Certificate(listener.certificate, listener.key)
     door = Door(listener, screen)
     sockets = sockets or listening_sockets(listener.address)
     if listener.door == "milter":
@@ -31,9 +40,9 @@ async def open_door(listener: Listener, screen: Screen, sockets: Sequence[socket
     next_hop = NextHop(listener, screen.config.workers)
     door.on_close.callback(next_hop.close)
     if listener.door == "front":
-        await door.open(partial(FrontSession, door, next_hop, Front(listener, screen.config.dkim)), sockets)
+        names = ClientNames(screen.config.dkim.resolver)
+        await door.open(partial(FrontSession, door, next_hop, certificate, names), sockets)
     else:
-        await door.open(
-            partial(LmtpSession if listener.door == "lmtp" else BehindSession, door, next_hop), sockets
-        )
+        session = LmtpSession if listener.door == "lmtp" else BehindSession
+        await door.open(partial(session, door, next_hop), sockets)
     return door

@@ -95,11 +95,11 @@ class Dialogue(SMTP):
         self.unread.clear()
 
     async def push(self, status: AnyStr) -> None:
-        """Send a reply now. aiosmtpd's own, which come as `str`, may quote the client."""
-        reply = (
-            _CONTROLS.sub("?", status[:500]).encode(errors="replace") if isinstance(status, str) else status
-        )
-        await self.reply(reply)
+        """aiosmtpd's own replies. They may quote the client, and lack RFC 2034's codes."""
+        text = _CONTROLS.sub("?", status[:400]) if isinstance(status, str) else status.decode()
+        if not text.startswith("220") and not text[4:5].isdigit():
+            text = f"{text[:4]}{text[0]}.0.0 {text[4:]}"
+        await self.reply(text.encode("ascii", errors="replace"))
 
     async def reply(self, reply: bytes, *, may_wait: bool = False) -> None:
         """A reply that `may_wait` is sent with the next, if that command is here already (RFC 2920 §3.2)."""

@@ -9,8 +9,6 @@ from functools import lru_cache
 
 from aiosmtpd.smtp import syntax
 
-from milterd.config.dkim import DkimSettings
-from milterd.config.serving import Listener
 from milterd.transport.certificate import Certificate
 from milterd.transport.client_name import ClientName, ClientNames
 from milterd.transport.door import Door
@@ -29,23 +27,18 @@ MAX_COMMANDS = 2 * MAX_RECIPIENTS + 100
 _NOT_IN_A_NAME = re.compile(r"[^\w.:\[\]-]", re.ASCII)
 
 
-class Front:
-    """What a front door's sessions share."""
-
-    def __init__(self, listener: Listener, dns: DkimSettings) -> None:
-        self.certificate = Certificate(listener.certificate, listener.key) if listener.certificate else None
-        self.names = ClientNames(dns.resolver)
-
-
 class FrontSession(ProxySession):
     verbs = (
         "HELO", "EHLO", "STARTTLS", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "HELP",
         "XCLIENT", "XFORWARD",
     )  # fmt: skip
 
-    def __init__(self, door: Door, next_hop: NextHop, front: Front) -> None:
+    def __init__(
+        self, door: Door, next_hop: NextHop, certificate: Certificate | None, names: ClientNames
+    ) -> None:
         super().__init__(door, next_hop)
-        self._front = front
+        self._certificate = certificate
+        self._names = names
         self._name: ClientName | None = None
         self._errors = self._commands = 0
 
@@ -55,11 +48,11 @@ class FrontSession(ProxySession):
         return Client(self.address, self.helo, self.session.extended_smtp)
 
     def own_extensions(self) -> list[str]:
-        return ["STARTTLS"] if self._front.certificate and not self.is_encrypted else []
+        return ["STARTTLS"] if self._certificate and not self.is_encrypted else []
 
     async def new_link(self) -> Link:
         if self._name is None:
-            self._name = await self._front.names.of(self.address)
+            self._name = await self._names.of(self.address)
         link = self.next_hop.take(None) or await self.next_hop.connect()
         try:
             await introduce(link, self.client, self._name)
@@ -69,10 +62,12 @@ class FrontSession(ProxySession):
         return link
 
     def trace_headers(self) -> list[tuple[str, str]]:
-        """RFC 5321 §4.4, with the protocol names of RFC 3848."""
+        """RFC 5321 §4.4, with the protocol names of RFC 3848 and RFC 6531 §4.3."""
         literal = f"IPv6:{self.address}" if ":" in self.address else self.address
         origin = _NOT_IN_A_NAME.sub("?", self.helo) + (f" ([{literal}])" if literal else "")
-        protocol = "SMTP" if not self.client.is_extended else "ESMTPS" if self.is_encrypted else "ESMTP"
+        is_utf8 = self.relay and b" SMTPUTF8" in self.relay.accepted[0].rpartition(b">")[2].upper()
+        protocol = "UTF8SMTP" if is_utf8 else "ESMTP" if self.client.is_extended else "SMTP"
+        protocol += "S" if self.is_encrypted and protocol != "SMTP" else ""
         by = f"by {self.next_hop.hostname} (milterd) with {protocol}"
         return [("Received", f"from {origin}\r\n\t{by};\r\n\t{_date(int(time.time()))}")]
 
@@ -91,13 +86,13 @@ class FrontSession(ProxySession):
     async def smtp_STARTTLS(self, arg: str) -> None:
         if self.is_encrypted:
             await self.reply(b"503 5.5.1 TLS is in use already")
-        elif not self._front.certificate:
+        elif not self._certificate:
             await self.reply(b"502 5.5.1 TLS is not offered")
         elif arg:
             await self.reply(b"501 5.5.4 Syntax: STARTTLS")
         else:
             self.helo = ""  # RFC 3207 §4.2: forget all that was said in the clear
-            await self.start_tls(self._front.certificate.context())
+            await self.start_tls(self._certificate.context())
 
     async def smtp_XCLIENT(self, arg: str | None) -> None:
         await self.reply(b"550 5.7.0 Not authorised")

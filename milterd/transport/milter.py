@@ -85,6 +85,17 @@ class MilterConnection(asyncio.Protocol):
         return bool(replies or ended or codec.has_quit)
 
     async def _answer(self, message: Transaction) -> None:
+        try:
+            await self._decide(message)
+        except Exception:
+            log.exception("the session failed")
+            self._transport.abort()
+        self._answering = None
+        if not self._transport.is_closing():
+            self._transport.resume_reading()
+            self._advance(b"")
+
+    async def _decide(self, message: Transaction) -> None:
         codec, screen, listener = self._codec, self._door.screen, self._door.listener
         recipients = [_text(recipient) for recipient in message.recipients]
         mailboxes = screen.mailboxes.reached_by(recipients)
@@ -106,10 +117,6 @@ class MilterConnection(asyncio.Protocol):
             codec.reject(SPAM_REFUSAL)
         else:
             codec.accept(decision.headers)
-        self._answering = None
-        if not self._transport.is_closing():
-            self._transport.resume_reading()
-            self._advance(b"")
 
 
 @cache

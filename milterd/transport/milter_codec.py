@@ -26,6 +26,8 @@ _MAY_ADD, _MAY_CHANGE = 0x01, 0x10
 _PREFIX = struct.Struct("!IB")
 _NUMBER = struct.Struct("!I")
 _THREE_NUMBERS = struct.Struct("!III")
+_CONTINUE = _PREFIX.pack(1, ord("c"))
+_MAX_ADDRESS = 1024
 
 
 class ProtocolError(Exception):
@@ -66,22 +68,24 @@ class MilterCodec:
             if len(self._unread) < self._needed:
                 return None
             data = bytes(self._unread)
-        at, size, ended = 0, len(data), None
+        at, ended = 0, None
         self._needed = _PREFIX.size
-        while size - at >= _PREFIX.size and not ended and not self.has_quit:
+        while len(data) - at >= _PREFIX.size and not ended and not self.has_quit:
             length, command = _PREFIX.unpack_from(data, at)
             if not 0 < length <= MAX_PACKET:
                 raise ProtocolError(f"a packet of {length} bytes")
-            end = at + 4 + length
-            if end > size:
+            if command != _OPTIONS and not self._version:
+                raise ProtocolError("a command before the negotiation")
+            end, count = at + 4 + length, 1
+            if end > len(data):
                 self._needed = end - at
                 break
-            if command == _HEADER and self.transaction:  # most packets are headers
-                self._header(self.transaction, data[at + 5 : end])
+            if command == _HEADER:
+                end, count = self._take_headers(data, at)
             else:
                 ended = self._step(command, data[at + 5 : end])
-            if not self._flags & _NO_REPLY.get(command, -1) and command in _NO_REPLY:
-                self._reply(b"c")
+            if command in _NO_REPLY and not self._flags & _NO_REPLY[command]:
+                self.replies += _CONTINUE * count
             at = end
         self._unread[:] = data[at:]
         return ended
@@ -119,7 +123,7 @@ class MilterCodec:
                     self._reply(b"i", _NUMBER.pack(0) + header)
                 else:
                     self._reply(b"h", header)
-        self._reply(b"c")
+        self.replies += _CONTINUE
         self.forget_message()
 
     def reject(self, reply: bytes) -> None:
@@ -135,17 +139,17 @@ class MilterCodec:
     def _step(self, command: int, data: bytes) -> Transaction | None:
         if command == _OPTIONS:
             self._negotiate(data)
-        elif not self._version:
-            raise ProtocolError("a command before the negotiation")
         elif command == _MACROS:
             self._macros[data[:1]] = data[1:]
         elif command == _MAIL:
             if self.transaction:
                 self.transaction.content.close()
             self.transaction = Transaction(self._new_spool(), data.partition(b"\0")[0])
-        elif command in (_RCPT, _HEADER, _BODY, _END):
-            self.transaction = self.transaction or Transaction(self._new_spool())
-            self._add_to(self.transaction, command, data)
+        elif command == _RCPT:
+            if len(recipients := self._current().recipients) < MAX_RECIPIENTS:
+                recipients.append(data.partition(b"\0")[0][:_MAX_ADDRESS])
+        elif command in (_BODY, _END):  # the end may carry the body's last piece
+            self._take_body(data)
             return self.transaction if command == _END else None
         elif command == _CONNECT:
             self._connect = data
@@ -169,26 +173,37 @@ class MilterCodec:
         self._version, self._actions, self._flags = agreed
         self._reply(b"O", _THREE_NUMBERS.pack(*agreed))
 
-    def _add_to(self, transaction: Transaction, command: int, data: bytes) -> None:
-        if command == _HEADER:
-            self._header(transaction, data)
-        elif command == _RCPT:
-            if len(transaction.recipients) < MAX_RECIPIENTS:
-                transaction.recipients.append(data.partition(b"\0")[0][:1024])
-        else:  # the end may carry the body's last piece
-            if not transaction.is_in_body:
-                transaction.is_in_body = True
-                transaction.content.write(b"\r\n")
-            transaction.content.write(data)
+    def _current(self) -> Transaction:
+        self.transaction = self.transaction or Transaction(self._new_spool())
+        return self.transaction
 
-    def _header(self, transaction: Transaction, data: bytes) -> None:
-        name = data.partition(b"\0")[0]
-        if name.lower() in self._own_headers:
-            transaction.forged.setdefault(name.lower(), []).append(name)
-        line = data.removesuffix(b"\0").replace(b"\0", b":" if self._flags & _LEADING_SPACE else b": ", 1)
-        if b"\n" in line:  # the MTA folds with a bare LF
-            line = line.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        transaction.content.write(line + b"\r\n")
+    def _take_body(self, data: bytes) -> None:
+        transaction = self._current()
+        if not transaction.is_in_body:
+            transaction.is_in_body = True
+            transaction.content.write(b"\r\n")
+        transaction.content.write(data)
+
+    def _take_headers(self, data: bytes, at: int) -> tuple[int, int]:
+        """Most packets are headers, so a run of them is handled in bulk. Returns its end and its length."""
+        fields, size, unpack = [], len(data), _PREFIX.unpack_from
+        while at + 5 <= size:
+            length, command = unpack(data, at)
+            end = at + 4 + length
+            if command != _HEADER or end > size or not length:
+                break
+            fields.append(data[at + 5 : end - 1])  # name, NUL, value
+            at = end
+        transaction, block = self._current(), b"\n".join(fields) + b"\n"
+        if any(map(block.lower().__contains__, self._own_headers)):
+            for name, _, _ in (field.partition(b"\0") for field in fields):
+                if name.lower() in self._own_headers:
+                    transaction.forged.setdefault(name.lower(), []).append(name)
+        block = block.replace(b"\0", b":" if self._flags & _LEADING_SPACE else b": ")
+        if b"\r" in block:  # Postfix folds with a bare LF, but another MTA may not
+            block = block.replace(b"\r\n", b"\n")
+        transaction.content.write(block.replace(b"\n", b"\r\n"))
+        return at, len(fields)
 
     def _reply(self, code: bytes, data: bytes = b"") -> None:
         self.replies += _NUMBER.pack(len(data) + 1) + code + data

@@ -116,7 +116,7 @@ class ProxySession(Dialogue):
         elif not parsed:
             await self.reply(b"501 5.5.4 Syntax: MAIL FROM:<address>")
         elif self.door.is_closing:
-            await self.push(f"421 {SHUTTING_DOWN}")
+            await self.reply(f"421 {SHUTTING_DOWN}".encode())
         elif self._refuses_size and (size := _SIZE.search(parsed[2])) and int(size[1]) > self._size_limit():
             await self.reply(_TOO_BIG)
         else:

@@ -46,12 +46,18 @@ _UNSCORED = Decision("unscored")
 
 
 class Screen:
-    """One for each event loop. Another thread may replace `filter` and `mailboxes`, and take the tallies."""
+    """One for each event loop. Another thread may replace `filter`, and take the tallies."""
 
-    def __init__(self, config: Config, filter: Filter | None, meter: Meter | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        filter: Filter | None,
+        meter: Meter | None = None,
+        mailboxes: Mailboxes | None = None,
+    ) -> None:
         self.config = config
         self.filter = filter
-        self.mailboxes = Mailboxes(config.addresses)
+        self.mailboxes = mailboxes or Mailboxes(config.addresses)
         self.meter = meter or Metrics().meter()
         self.own_headers = own_headers(config)
         self._verifier = Verifier(config.dkim)

@@ -76,6 +76,33 @@ def test_dead_children_are_replaced_and_the_metrics_of_all_workers_add_up(tmp_pa
     assert samples["milterd_faults_total", "process_died"] == 3
 
 
+def test_a_worker_is_replaced_even_after_the_alias_file_was_broken(tmp_path, port):
+    (tmp_path / "virtual").write_text(f"sales@example.org {ALICE}\n")
+    with Daemon(tmp_path, '[addresses]\naliases = "virtual"\n' + door_toml("milter", port)) as daemon:
+        (tmp_path / "virtual").write_text("lonely\n")
+        children = daemon.children()
+        for child in children:
+            child.kill()
+        wait_for(lambda: all(map(is_gone, children)))
+        assert ask_milter(port, milter_packets(letter(), ["sales@example.org"]))
+        assert f"model={ALICE}" in daemon.log()
+
+
+def test_a_worker_that_hangs_is_replaced(tmp_path, port):
+    impatient = (
+        "from milterd.daemon import supervisor as s; s.HUNG_SECONDS = 5; from milterd.cli import main; main()"
+    )
+    daemon = Daemon(tmp_path, door_toml("milter", port))
+    daemon.start(["sh", "-c", f'shift 3; exec "{sys.executable}" -c "{impatient}" "$@"', "sh"])
+    try:
+        for child in daemon.children():
+            child.suspend()
+        assert ask_milter(port, milter_packets(letter()))
+        assert "killing a worker that hangs" in daemon.log()
+    finally:
+        daemon.kill()
+
+
 def test_no_child_outlives_a_killed_supervisor(tmp_path, port):
     with Daemon(tmp_path, door_toml("milter", port)) as daemon:
         children = daemon.children()
@@ -88,7 +115,8 @@ def test_sighup_takes_a_good_configuration_and_keeps_sessions_and_refuses_a_bad_
     other = free_port()
     with Daemon(tmp_path, door_toml("front", port, sink.port)) as daemon, connect(port) as session:
         taken = door_toml("milter", sink.port)
-        for wrong in ("workers = 0", "[[listen", taken, '[addresses]\naliases = "none"\n' + taken):
+        no_store = '[store]\npath = "milterd.toml"\n' + door_toml("milter", other)
+        for wrong in (no_store, "workers = 0", "[[listen", taken, '[addresses]\naliases = "none"\n' + taken):
             daemon.configure(wrong)
             daemon.reload()
             assert "not reloaded" in daemon.log().splitlines()[-1]
