@@ -1,4 +1,4 @@
-"""The accuracy figures that `milterd evaluate` alone does not give: wrong labels, several users, careless ones.
+"""Accuracy figures that `milterd evaluate` does not give: wrong labels, several users, careless ones.
 
 python -m benchmarks.accuracy SCENARIO CORPUS...
 """
@@ -70,9 +70,7 @@ def headline(corpora: Corpora) -> None:
         miscalibration = calibration_error(
             np.array([bool(label) for label, _ in later]), np.array([v.probability for _, v in later])
         )
-        print(
-            f"{name}: 1-ROCA% {roca(scored)} ({low:.3f} to {high:.3f}), calibration error {miscalibration:.4f}"
-        )
+        print(f"{name}: 1-ROCA% {roca(scored)} ({low:.3f} to {high:.3f}), ECE {miscalibration:.4f}")
         print(f"  spam missed at 0.1% and 1%: {ranks.spam_missed(0.001):.2%}, {ranks.spam_missed(0.01):.2%}")
         print(f"  first {WARM_UP}: {errors(scored[:WARM_UP])}\n  after: {errors(later)}")
         print(f"  every 33rd label wrong: {roca(online(mail, flip_every=33))}")
@@ -115,7 +113,7 @@ def shared_site(corpora: Corpora) -> None:
 
 
 def careless_user(corpora: Corpora) -> None:
-    """Half of the errors are corrected, and the rest settle with the wrong label. Every fifth message tests."""
+    """Half of the errors are corrected, and the rest settle wrongly. Every fifth message is the test."""
     for name, mail in corpora.items():
         chance = random.Random(0)
         test = mail[WARM_UP::5]

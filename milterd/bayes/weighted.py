@@ -7,6 +7,7 @@ import math
 from bisect import bisect_left
 
 import numpy as np
+from numpy.typing import NDArray
 
 from milterd.bayes import FIELD_SHIFT, Counts, Features, Field, Floats, Label, Pair
 
@@ -83,13 +84,17 @@ def emphasis(features: Features, plain: Counts, messages: Pair, *, tfidf: bool) 
     return np.sqrt(squares), _PLAIN_SHARE * leaning
 
 
+def known(counts: Counts) -> NDArray[np.bool_]:
+    return (counts[:, 0] | counts[:, 1]).astype(np.bool_)
+
+
 def familiarity(emphases: Floats, counts: Counts) -> float:
     """From 0 to 1: how much of a message a personal model knows, and so how far it is heard.
 
     A near copy of a correction is known well. Other mail shares a stray word with it, and is left alone.
     """
-    known = emphases[(counts[:, 0] | counts[:, 1]) != 0]
-    return min(float(known @ known) / _FAMILIAR_SHARE, 1.0) ** 2
+    familiar = emphases[known(counts)]
+    return min(float(familiar @ familiar) / _FAMILIAR_SHARE, 1.0) ** 2
 
 
 def weight_to_move(distance: float, emphases: Floats, counts: Counts, pseudo: float, most: int) -> int:

@@ -17,12 +17,13 @@ from milterd.bayes import Label
 from milterd.bayes.weighted import probability
 from milterd.config import Config
 from milterd.config.scoring import StoreSettings
+from milterd.errors import MilterdError
 from milterd.features.dkim.result import UNCHECKED, DkimResult
 from milterd.features.dkim.verifier import verify_now
 from milterd.features.extractor import NOT_RULES, Extractor, load_embedder
 from milterd.features.lists import SenderLists
 from milterd.features.rules import RuleSet, load_rules, rule_files_state
-from milterd.filter.evidence import Method, SiteEvidence, TextbookMethod, WeightedMethod, log_odds
+from milterd.filter.evidence import MOST_KEYS, Method, SiteEvidence, TextbookMethod, WeightedMethod, log_odds
 from milterd.filter.explanation import Explanation, Reason, RuleWorth, explanation, worth
 from milterd.filter.memory import Memory
 from milterd.filter.order import DAY, surviving
@@ -118,7 +119,7 @@ class Filter:
             return Verdict(float(not listed.allowed), odds, not listed.allowed, listed)
         model = self._personal(user)
         with self._memory.lock:
-            odds = log_odds(self._method, self._memory.models.site, model, self._evidence(reading))
+            odds = log_odds(self._method, self._memory.models.site, model, self._evidence(reading, model))
         chance = probability(odds)
         return Verdict(chance, odds, chance > self.config.bayes.threshold)
 
@@ -138,7 +139,7 @@ class Filter:
         reading = self._reading(mail)
         verdict, model = self.score(reading, user), self._personal(user)
         with self._memory.lock:
-            site, evidence = self._memory.models.site, self._evidence(reading)
+            site, evidence = self._memory.models.site, self._evidence(reading, model)
             return explanation(self._extractor, self._method, site, model, reading, evidence, verdict)
 
     def rule_worth(self) -> list[RuleWorth]:
@@ -229,6 +230,8 @@ class Filter:
 
     def erase(self, user: str) -> int:
         """Remove a user and all that they taught. Returns how many lessons went."""
+        if not user:
+            raise MilterdError("erasing needs a user's address")
         with self.transaction():
             lessons = self.store.ledger.all_live()
             kept = [lesson for lesson in lessons if lesson.mailbox != user]
@@ -254,8 +257,10 @@ class Filter:
                 return self._memory.models.personal(user)
         return self._memory.load(user)
 
-    def _evidence(self, reading: Reading) -> SiteEvidence:
+    def _evidence(self, reading: Reading, model: PersonalModel | None) -> SiteEvidence:
         models = self._memory.models
+        if model and len(reading.features.keys) > MOST_KEYS:
+            return self._method.site(models.site, reading.features, model)
         if not reading.looked_up or reading.looked_up[0] is not models.version:
             reading.looked_up = models.version, self._method.site(models.site, reading.features)
         return reading.looked_up[1]

@@ -38,10 +38,13 @@ class WeightedMethod:
         self.smoothing = config.bayes.smoothing or weighted.SMOOTHING
         self._tfidf = "tfidf" in config.features.sources
 
-    def site(self, site: SiteModel, features: Features) -> SiteEvidence:
+    def site(self, site: SiteModel, features: Features, model: PersonalModel | None = None) -> SiteEvidence:
+        """`model` matters only past `MOST_KEYS`, where what it knows is kept too."""
         counts = site.weights.get(features.keys)
         if len(counts) > MOST_KEYS:
-            known = (counts[:, 0] | counts[:, 1]) != 0
+            known = weighted.known(counts)
+            if model:
+                known |= weighted.known(model.weights.get(features.keys))
             features, counts = features.only(known), counts[known]
         total = site.marks.total
         seen = site.seen.get(features.keys)
@@ -73,7 +76,7 @@ class TextbookMethod:
         self.smoothing = textbook.SMOOTHING if config.bayes.smoothing is None else config.bayes.smoothing
         self._not_rules = not_rules
 
-    def site(self, site: SiteModel, features: Features) -> SiteEvidence:
+    def site(self, site: SiteModel, features: Features, model: PersonalModel | None = None) -> SiteEvidence:
         counts = site.weights.get(features.keys)
         ratios = self._key_ratios(counts, site.marks)
         present, absent = self._marks(site.marks, features)
@@ -100,7 +103,7 @@ class TextbookMethod:
 
     def _key_ratios(self, counts: Counts, marks: MarkCounts) -> Floats:
         shares = textbook.likelihoods(counts.astype(float), np.array(marks.total.messages), self.smoothing)
-        return np.where(counts.any(axis=1), textbook.evidence(shares), 0.0)
+        return np.where(weighted.known(counts), textbook.evidence(shares), 0.0)
 
     def _marks(self, counts: MarkCounts, features: Features) -> tuple[dict[Mark, float], dict[Mark, float]]:
         present = list(features.marks)

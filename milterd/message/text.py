@@ -95,7 +95,8 @@ def _squeezed(text: str) -> str:
         return " ".join(text.lower().split())
     data = np.frombuffer(f" {text}".encode(errors="replace").translate(_LOWER_AND_SPACE), np.uint8)
     printing = data != ord(" ")
-    return data[1:][printing[1:] | printing[:-1]].tobytes().decode().rstrip(" ")
+    kept: bytes = data[1:][printing[1:] | printing[:-1]].tobytes()
+    return kept.decode().rstrip(" ")
 
 
 def _folded(word: str, notes: set[str]) -> str:

@@ -29,6 +29,13 @@ def test_one_rescue_clears_a_near_copy_that_the_site_is_sure_of(trained):
     assert trained.score(campaign("promo", 31), B).flagged
 
 
+def test_a_correction_of_a_very_long_message_sticks(trained):
+    trained.train([(Label.SPAM, raw) for raw in HAM], A, Origin.CORRECTION)  # uses up their say in the site
+    long = campaign("promo") + " ".join(f"word{number}" for number in range(9000)).encode()
+    trained.learn(long, Label.SPAM, A, Origin.CORRECTION)
+    assert trained.score(long + b" more", A).flagged
+
+
 def test_a_correction_survives_a_replay(trained):
     trained.learn(HAM[0], Label.SPAM, A, Origin.CORRECTION)
     trained.replay()
