@@ -88,7 +88,7 @@ class Link(asyncio.Protocol):
 
     def quit(self) -> None:
         """Close politely. Not for a link in the middle of DATA."""
-        if not self.failure:
+        if not self.failure and not self._transport.is_closing():
             self._transport.write(b"QUIT\r\n")
             self.failure = LinkLostError("we closed the connection")
             self._transport.close()

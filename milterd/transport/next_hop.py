@@ -5,7 +5,6 @@ are slow are closed; `Relay` opens another when such a client goes on.
 """
 
 import asyncio
-import os
 import re
 import socket
 import time
@@ -14,6 +13,7 @@ from contextlib import suppress
 
 from milterd.config.serving import Listener
 from milterd.transport.link import Link, LinkLostError, NextHopError
+from milterd.transport.sockets import cause_of
 
 GREETING_SECONDS = 30
 
@@ -21,6 +21,7 @@ _SWEEP_SECONDS = 0.25
 _REUSE_SECONDS = 0.5
 _QUIET_SECONDS = 0.1
 _LINKS_HELD = 48  # over all workers
+_CONNECTING_AT_ONCE = 16  # a burst past Postfix's listen queue would wait seconds for TCP to try again
 _EXTENSIONS_SECONDS = 60
 _HOSTNAME = re.compile(r"[A-Za-z0-9._-]{1,255}")
 
@@ -36,6 +37,7 @@ class NextHop:
         self._listener = listener
         self._held = max(_LINKS_HELD // workers, 4)
         self._extensions_expire = 0.0
+        self._connecting = asyncio.Semaphore(_CONNECTING_AT_ONCE)
         self._links: list[Link] = []
         self._idle: dict[Link, Hashable] = {}
         self._sweeper: asyncio.TimerHandle | None = None
@@ -50,20 +52,12 @@ class NextHop:
 
     async def connect(self) -> Link:
         """A new link that has been greeted."""
-        self._close_surplus()
-        link = await self._open()
-        self._links.append(link)
-        self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
+        timeout = min(GREETING_SECONDS, self._listener.forward_timeout)
         try:
-            (greeting,) = await link.replies()
-            if greeting.code != 220:
-                raise NextHopError(f"it greeted us with: {greeting}")
-            link.timeout = self._listener.forward_timeout
-            await self._say_hello(link)
-        except BaseException:
-            link.fail(LinkLostError("no greeting"))
-            raise
-        return link
+            async with asyncio.timeout(timeout), self._connecting:
+                return await self._greeted()
+        except TimeoutError:
+            raise NextHopError("it did not greet us in time") from None
 
     def keep(self, link: Link, client: Hashable) -> None:
         """Take back a link that is between messages. `client` is whom it speaks for, if anyone."""
@@ -89,19 +83,31 @@ class NextHop:
         with suppress(NextHopError):
             self.keep(await self.connect(), None)
 
+    async def _greeted(self) -> Link:
+        self._close_surplus()
+        link = await self._open()
+        self._links.append(link)
+        self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
+        try:
+            (greeting,) = await link.replies()
+            if greeting.code != 220:
+                raise NextHopError(f"it greeted us with: {greeting}")
+            await self._say_hello(link)
+        except BaseException:
+            link.fail(LinkLostError("no greeting"))
+            raise
+        return link
+
     async def _open(self) -> Link:
         loop, endpoint = asyncio.get_running_loop(), self.endpoint
-        timeout = min(GREETING_SECONDS, self._listener.forward_timeout)
-        link = Link(timeout)
+        link = Link(self._listener.forward_timeout)
         try:
-            async with asyncio.timeout(timeout):
-                if endpoint.path:
-                    await loop.create_unix_connection(lambda: link, str(endpoint.path))
-                else:
-                    await loop.create_connection(lambda: link, endpoint.host, endpoint.port)
+            if endpoint.path:
+                await loop.create_unix_connection(lambda: link, str(endpoint.path))
+            else:
+                await loop.create_connection(lambda: link, endpoint.host, endpoint.port)
         except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
-            raise NextHopError(f"cannot connect: {cause or 'timed out'}") from None
+            raise NextHopError(f"cannot connect: {cause_of(error)}") from None
         return link
 
     async def _say_hello(self, link: Link) -> None:

@@ -17,8 +17,12 @@ def listening_sockets(endpoint: Endpoint) -> list[socket.socket]:
     try:
         return [_unix_socket(endpoint.path)] if endpoint.path else _tcp_sockets(endpoint)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-        raise MilterdError(f"cannot listen on {endpoint}: {cause}") from None
+        raise MilterdError(f"cannot listen on {endpoint}: {cause_of(error)}") from None
+
+
+def cause_of(error: OSError) -> str:
+    """Without the address, which the socket library repeats. The resolver's own numbers are negative."""
+    return os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
 
 
 def _tcp_sockets(endpoint: Endpoint) -> list[socket.socket]:

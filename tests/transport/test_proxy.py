@@ -92,8 +92,9 @@ def test_the_next_hops_refusal_is_passed_on_and_its_failure_is_temporary(
         assert send(listener, letter()) == [code]
 
 
-def test_a_next_hop_that_hangs_is_given_up_on(opened, sink):
-    sink.answer = lambda command: SILENCE if command.startswith(b"RCPT") else None
+@pytest.mark.parametrize("step", [b"LHLO", b"RCPT", b"."])
+def test_a_next_hop_that_hangs_is_given_up_on(opened, sink, step):
+    sink.answer = lambda command: SILENCE if command.startswith(step) else None
     with opened("lmtp", forward_timeout=0.2) as listener:
         assert send(listener, letter()) == [451]
 
