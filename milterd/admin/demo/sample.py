@@ -1,0 +1,36 @@
+"""The demo's mail, put together from `sample.toml` in the same way every time."""
+
+import random
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from milterd.config.schema import read_toml
+from milterd.filter import Label
+
+LESSONS_OF_EACH = 150
+
+
+def training_mail() -> Iterator[tuple[Label, bytes]]:
+    chance = random.Random(1)
+    for number in range(LESSONS_OF_EACH):
+        for label in Label:
+            topic = chance.choice(_sample()[str(label)])
+            text = "\n".join(chance.sample(topic["lines"], chance.randint(1, 4))) + "\n"
+            sender, subject = chance.choice(topic["senders"]), chance.choice(topic["subjects"])
+            yield label, _message(str(number), "staff@example.org", sender, subject, text)
+
+
+def sent_mail(name: str, recipient: str) -> bytes:
+    return _message(name, recipient, **_sample()["sent"][name])
+
+
+def _message(identifier: str, recipient: str, sender: str, subject: str, text: str) -> bytes:
+    head = f"From: {sender}\nTo: {recipient}\nSubject: {subject}\nDate: Mon, 6 Jan 2025 09:00:00 +0000\n"
+    return f"{head}Message-ID: <{identifier}@mail.example>\n\n{text}".replace("\n", "\r\n").encode()
+
+
+@cache
+def _sample() -> dict[str, Any]:
+    return read_toml(Path(__file__).with_name("sample.toml"))

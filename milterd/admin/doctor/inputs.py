@@ -1,0 +1,113 @@
+"""What the filter draws on: rules, aliases, the embedding model, the DNS and the mailboxes."""
+
+from collections.abc import Iterator
+
+from milterd.addresses import Mailboxes
+from milterd.admin.doctor.finding import Finding
+from milterd.admin.rules_check import failed_examples
+from milterd.config import Config
+from milterd.config.imap import ImapSettings
+from milterd.errors import MilterdError
+from milterd.features.dkim.keyring import resolver_fault
+from milterd.features.extractor import load_embedder
+from milterd.features.rules import RuleSet
+from milterd.features.rules.files import BUNDLED, read_definitions
+from milterd.junk.accounts import Accounts
+from milterd.junk.check import check_login
+
+# A wrong master password fails for everyone, and Dovecot makes each failure wait longer.
+_LOGINS_TRIED = 3
+
+
+def check_rules(config: Config) -> Iterator[Finding]:
+    fix = "correct it, and try it with: milterd rules check"
+    try:
+        definitions = read_definitions(config.rules)
+        rules = RuleSet(definitions)
+        # A bundled rule's examples may rightly fail, where the site has changed a rule that it refers to.
+        own = [rule for rule in definitions.values() if not rule.where.startswith(str(BUNDLED))]
+        failures = list(failed_examples(rules, own))
+    except MilterdError as error:
+        yield Finding("fault", "rules", str(error), fix)
+        return
+    yield from (Finding("fault", "rules", failure, fix) for failure in failures)
+    if not failures:
+        yield Finding("ok", "rules", f"{len(rules.rules)} rules, {len(own)} of them your own")
+
+
+def check_aliases(config: Config) -> Iterator[Finding]:
+    if not config.addresses.aliases:
+        return
+    try:
+        Mailboxes(config.addresses)
+        yield Finding("ok", "aliases", str(config.addresses.aliases))
+    except MilterdError as error:
+        yield Finding("fault", "aliases", str(error), "correct that file, or [addresses] aliases")
+
+
+def check_embeddings(config: Config) -> Iterator[Finding]:
+    try:
+        if load_embedder(config.features, download=False):
+            yield Finding("ok", "embeddings", "the model loads")
+    except MilterdError as error:
+        yield Finding("fault", "embeddings", str(error), 'or take "embeddings" out of [features] sources')
+
+
+def check_dns(config: Config) -> Iterator[Finding]:
+    """Only a door needs the DNS."""
+    if not (config.dkim.verify and config.listen):
+        return
+    if fault := resolver_fault(config.dkim):
+        yield Finding(
+            "fault", "DNS", fault, "set [dkim] resolver to a server that answers, or verify = false"
+        )
+    else:
+        yield Finding("ok", "DNS", "the resolver answers, so DKIM keys can be fetched")
+
+
+def check_imap(config: Config) -> Iterator[Finding]:
+    if not config.imap:
+        return
+    try:
+        accounts = Accounts(config.imap)
+    except MilterdError as error:
+        fix = "correct that file or command; where Dovecot cannot list its users, name them in [imap] users"
+        yield Finding("fault", "IMAP", str(error), fix)
+        return
+    findings = [_check_mailbox(accounts, login) for login in accounts.logins[:_LOGINS_TRIED]]
+    if config.imap.users_command and any(finding.level == "ok" for finding in findings):
+        # A command also lists accounts that have no mail, such as `nobody`.
+        findings = [one._replace(level="advice") if one.level == "fault" else one for one in findings]
+    yield from findings
+    bare = next((login for login in accounts.logins if "@" not in login), None)
+    if bare and not config.addresses.aliases:
+        text = f"the login {bare} is no address, so what it teaches would not reach that user's own score"
+        fix = f'name a file in [addresses] aliases, with lines such as "{bare}@example.org {bare}"'
+        yield Finding("advice", "IMAP", text, fix)
+
+
+def _check_mailbox(accounts: Accounts, login: str) -> Finding:
+    try:
+        folders = check_login(accounts, login)
+    except MilterdError as error:
+        return Finding("fault", "IMAP", f"{login}: {error}", _imap_fix(accounts.settings, str(error)))
+    if folders.junk:
+        trash = ", ".join(folders.trash) or "not there"
+        return Finding("ok", "IMAP", f"{login}: Junk is {', '.join(folders.junk)}; Trash is {trash}")
+    # A name that the administrator gave is likely wrong; otherwise Sieve has yet to make the folder.
+    return Finding(
+        "fault" if accounts.settings.junk_folders else "advice",
+        "IMAP",
+        f"{login} has no Junk folder",
+        "create one, or give its name in [imap] junk_folders",
+    )
+
+
+def _imap_fix(settings: ImapSettings, cause: str) -> str:
+    if "login failed" not in cause:
+        return "check that the server runs, and [imap] host, port, security and ca_file"
+    if settings.master_user:
+        return (
+            "check that Dovecot knows this user, and has a master passdb with the password in password_file"
+        )
+    return "check this user's name, and their password or token"

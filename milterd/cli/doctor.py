@@ -1,0 +1,39 @@
+"""`milterd doctor`."""
+
+import click
+
+from milterd.cli.options import config_path, json_option
+from milterd.cli.terminal import print_json, printable
+from milterd.errors import MilterdError
+
+_COLOURS = {"ok": "green", "advice": "yellow", "fault": "red"}
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check the whole installation, and say how to mend each fault.
+
+    It checks the configuration, rules, store, permissions, listeners, next hops, certificates, DNS, IMAP
+    login and Junk folders, as far as they are configured. It changes nothing. The exit status is 1 if
+    there is a fault; advice is none.
+
+    \b
+    Examples:
+      milterd doctor
+      milterd doctor --json
+    """
+    from milterd.admin.doctor import examine  # here, so that `milterd --help` need not load the doors
+
+    faults = 0
+    for finding in examine(config_path()):
+        faults += finding.level == "fault"
+        if as_json:
+            print_json(finding._asdict())
+            continue
+        level = click.style(f"{finding.level:6}", fg=_COLOURS[finding.level])
+        click.echo(f"{level}  {finding.subject}: {printable(finding.text)}")
+        if finding.fix:
+            click.echo(f"        fix: {printable(finding.fix)}")
+    if faults:
+        raise MilterdError(f"{faults} {'fault' if faults == 1 else 'faults'} found")

@@ -1,0 +1,228 @@
+"""`init`, its script and `doctor`, on private Postfix and Dovecot instances."""
+
+import json
+import os
+import pty
+import smtplib
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from milterd.config import load_config
+from tests.rigs.doors import body_of, values_of
+from tests.rigs.host import SERVICE_USER, Host
+from tests.rigs.learning import Writer, near_copy
+from tests.rigs.ports import wait_for
+from tests.rigs.postfix import USERS
+
+ALICE = USERS[0]
+
+
+def printed(output, title):
+    """The lines of one of `init`'s sections."""
+    sections = (section.splitlines() for section in output.split("\n\n# "))
+    return next((lines[1:] for lines in sections if lines[0].startswith(title)), [])
+
+
+def train_as_root(host, writer):
+    for number, (label, raw) in enumerate(writer.lessons(60)):
+        (host.folder / str(label)).mkdir(exist_ok=True)
+        (host.folder / str(label) / str(number)).write_bytes(raw)
+    host.milterd("train", "--spam", "spam", "--ham", "ham")
+
+
+def snapshot(*folders):
+    return {path: path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("door", ["milter", "lmtp", "front", "before-queue", "after-queue"])
+def test_what_init_prints_passes_doctor_and_delivers_scored_mail(door):
+    writer = Writer()
+    with Host() as host:
+        host.start_dovecot()
+        output = host.init(door).stdout
+        train_as_root(host, writer)
+        host.connect()
+
+        main_cf, master_cf = (printed(output, f"Postfix's {name}") for name in ("main.cf", "master.cf"))
+        assert main_cf or master_cf
+        assert set(main_cf) <= {line.strip() for line in host.ask("postconf", "-n").splitlines()}
+        assert "\n".join(master_cf) in (host.postfix.folder / "etc/master.cf").read_text()
+        assert printed(output, "Dovecot") == (host.folder / "dovecot.conf").read_text().splitlines()
+        assert printed(output, "Sieve") == (host.folder / "milterd.sieve").read_text().splitlines()
+
+        daemon = host.start()
+        findings = [json.loads(line) for line in host.milterd("doctor", "--json").stdout.splitlines()]
+        advice = [finding["subject"] for finding in findings if finding["level"] != "ok"]
+        assert advice == (["certificate"] if door == "front" else [])
+        assert {"store", "permissions", "listener", "DNS", "IMAP"} <= {one["subject"] for one in findings}
+
+        ham = writer.write("work", "X-Spam-Flag: YES\r\nX-Spam-Probability: 1.0000\r\n")
+        folder, copy = host.send(ham, ALICE)
+        (probability,) = values_of("X-Spam-Probability", copy)
+        assert (folder, float(probability) < 0.5, body_of(copy)) == ("INBOX", True, body_of(ham))
+        assert host.send(writer.write("pills"), ALICE)[0] == "Junk"
+        with pytest.raises(smtplib.SMTPRecipientsRefused):
+            host.send(ham, "someone@elsewhere.example")
+        assert daemon.stop() == 0
+        assert " error " not in daemon.log()
+
+
+def test_beside_another_filter_its_flag_stays_and_only_users_moves_teach():
+    old_rule = 'require "fileinto"; if header :is "X-Spam-Flag" "YES" { fileinto "Junk"; }'
+    writer = Writer()
+    with Host(dovecot="protocol lmtp {\n  mail_plugins = sieve\n}") as host:
+        host.dovecot.home(ALICE).mkdir()
+        (host.dovecot.home(ALICE) / ".dovecot.sieve").write_text(old_rule)
+        subprocess.run(["chown", "-R", "nobody", host.dovecot.home(ALICE)], check=True)
+        host.start_dovecot()
+        assert "sieve" not in host.init("milter", "--beside").stdout
+        host.connect()
+        host.start()
+        train_as_root(host, writer)
+        host.milterd("sync")
+
+        def stats():
+            return json.loads(host.milterd("stats", "--user", ALICE, "--json").stdout)
+
+        folder, copy = host.send(writer.write("pills"), ALICE)
+        assert (folder, values_of("X-Spam-Flag", copy)) == ("INBOX", [])
+        assert float(values_of("X-Spam-Probability", copy)[0]) > 0.9
+        folder, copy = host.send(writer.write("work", "X-Spam-Flag: YES\r\n"), ALICE)
+        assert (folder, values_of("X-Spam-Flag", copy)) == ("Junk", ["YES"])
+        host.milterd("sync")
+        assert stats()["origins"] == {}
+        assert list(stats()["learner"]["skipped"]) == ["filed in Junk on another filter's flag"]
+
+        missed = writer.write("work")
+        host.send(missed, ALICE)
+        host.move(ALICE, "INBOX", "Junk")
+        host.milterd("sync")
+        assert (stats()["origins"], stats()["total"]["missed"]) == ({"correction": 1}, 1)
+        wait_for(lambda: stats()["total"]["flagged"] == 1, "the tally of what would have been flagged")
+        folder, copy = host.send(near_copy(missed), ALICE)
+        assert (folder, float(values_of("X-Spam-Probability", copy)[0]) > 0.9) == ("INBOX", True)
+        assert {path.owner() for path in (host.folder / "state").iterdir()} == {SERVICE_USER}
+
+
+def test_init_edits_no_other_programs_file_and_keeps_secrets_private():
+    with Host() as host:
+        before = snapshot(host.postfix.folder, host.dovecot.folder)
+        output = host.init("lmtp").stdout
+        assert snapshot(host.postfix.folder, host.dovecot.folder) == before
+        password = (host.folder / "imap.secret").read_text().strip()
+        holders = [
+            path.name for path, content in snapshot(host.folder).items() if password.encode() in content
+        ]
+        assert (holders, password in output) == (["imap.secret"], False)
+        for name in ("imap.secret", "dovecot-master"):
+            assert stat.S_IMODE((host.folder / name).stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("name", ["milterd.toml", "imap.secret", "connect.sh"])
+def test_init_overwrites_nothing(name):
+    with Host() as host:
+        (host.folder / name).write_text("mine")
+        assert f"{name}: it exists" in host.init("milter", status=1).stderr
+        assert snapshot(host.folder) == {host.folder / name: b"mine"}
+
+
+def test_other_milters_header_checks_and_sieve_scripts_stay():
+    theirs = ["smtpd_milters = unix:opendkim/sock", "header_checks = pcre:/etc/postfix/checks"]
+    with Host(theirs, "plugin {\n  sieve_before = /etc/dovecot/theirs.sieve\n}") as host:
+        output = host.init("milter").stdout
+        address = load_config(host.folder / "milterd.toml").listen[0].address
+    milters, checks, *others = printed(output, "Postfix's main.cf")
+    assert milters == f"smtpd_milters = unix:opendkim/sock, {{ inet:{address}, default_action=accept }}"
+    assert checks.endswith("IGNORE} }, pcre:/etc/postfix/checks")
+    assert others == [f"{kind}_header_checks = pcre:/etc/postfix/checks" for kind in ("mime", "nested")]
+    assert "sieve_before2 = " in output
+
+
+def test_the_script_keeps_the_smtp_services_options_and_can_run_again():
+    with Host() as host:
+        option = f"127.0.0.1:{host.port}/inet/smtpd_helo_required"
+        host.ask("postconf", "-P", f"{option}=yes")
+        original = (host.postfix.folder / "etc/master.cf").read_text()
+        host.start_dovecot()
+        host.init("after-queue")
+        host.connect()
+        once = snapshot(host.postfix.folder / "etc"), host.dovecot.configuration.read_text()
+        host.connect()
+        assert (snapshot(host.postfix.folder / "etc"), host.dovecot.configuration.read_text()) == once
+        assert host.ask("postconf", "-Ph", option) == "yes\n"
+        assert (host.folder / "before/master.cf").read_text() == original
+        calls = [
+            f"systemctl enable {host.folder}/milterd.service",
+            "systemctl restart milterd",
+            "postfix reload",
+        ]
+        assert host.calls.read_text().splitlines() == calls * 2
+
+
+def test_if_dovecot_refuses_the_lines_the_script_takes_them_back_and_leaves_postfix_alone():
+    with Host() as host:
+        host.init("milter", "--beside")
+        (host.folder / "dovecot.conf").write_text("no_such_setting = 1\n")
+        before = snapshot(host.postfix.folder / "etc"), host.ask("doveconf", "-n")
+        with pytest.raises(subprocess.CalledProcessError):
+            host.connect()
+        assert (snapshot(host.postfix.folder / "etc"), host.ask("doveconf", "-n")) == before
+
+
+def test_where_postfix_delivers_by_its_private_socket_dovecot_is_given_a_port():
+    with Host() as host:
+        host.ask(
+            "postconf", "-e", "virtual_transport = virtual", "mailbox_transport = lmtp:unix:private/dovecot"
+        )
+        output = host.init("lmtp").stdout
+    assert printed(output, "Postfix's main.cf")[0].startswith("mailbox_transport = lmtp:inet:127.0.0.1:")
+    assert "virtual_transport" not in output
+    assert "inet_listener milterd {\n    address = 127.0.0.1\n    port = 24\n" in output
+
+
+@pytest.mark.parametrize(
+    ("postconf", "arguments", "cause"),
+    [
+        ("-e content_filter=spamassassin", ["milter"], "choose --door lmtp"),
+        ("-e content_filter=amavis:[127.0.0.1]:10024", ["after-queue"], "has a content_filter already"),
+        ("-e smtpd_proxy_filter=127.0.0.1:10024", ["before-queue"], "has a smtpd_proxy_filter already"),
+        ("-F */inet/command=postscreen", ["before-queue"], "runs postscreen"),
+        ("-e smtpd_tls_cert_file=/etc/ssl/mx.pem", ["front"], "--certificate"),
+        ("-e virtual_transport=virtual", ["lmtp"], "would change where mail goes"),
+        ("-n", ["front", "--smtp-service", "other"], 'no "other inet" service'),
+        ("-n", ["milter", "--forward", "127.0.0.1:1"], "a milter has no next hop"),
+        ("-n", ["milter", "--address", "nowhere"], "neither host:port"),
+        ("-n", ["milter", "--imap", "mail.example.org"], "--imap"),
+    ],
+)
+def test_init_refuses_what_would_break_the_host_and_writes_nothing(postconf, arguments, cause):
+    with Host() as host:
+        host.ask("postconf", *postconf.split())
+        (line,) = host.init(*arguments, status=1).stderr.splitlines()
+        assert cause in line
+        assert not list(host.folder.iterdir())
+
+
+def test_on_a_terminal_init_asks_for_the_door_even_with_no_postfix_or_dovecot(tmp_path):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"LMTP\n")
+    command = [
+        sys.executable,
+        "-m",
+        "milterd",
+        "--config",
+        tmp_path / "new/milterd.toml",
+        "init",
+        "--no-imap",
+    ]
+    nowhere = {"MAIL_CONFIG": str(tmp_path), "CONFIG_FILE": str(tmp_path / "none")}
+    output = subprocess.check_output(command, stdin=terminal, env=os.environ | nowhere, text=True)
+    os.close(keyboard)
+    os.close(terminal)
+    config = load_config(tmp_path / "new/milterd.toml")
+    assert "Which door?" in output
+    assert (config.listen[0].door, config.imap) == ("lmtp", None)
+    assert "found no Postfix here" in (tmp_path / "new/connect.sh").read_text()

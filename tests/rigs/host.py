@@ -1,0 +1,124 @@
+"""A mail host before milterd comes: a private Postfix that delivers to a private Dovecot. It needs root.
+
+`connect.sh` runs against them with the real postconf, doveconf, doveadm and sievec. Only what needs a
+running systemd, or a Python that other users can reach, is stood in for.
+"""
+
+import os
+import shutil
+import smtplib
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.rigs.command import milterd
+from tests.rigs.daemon import Daemon
+from tests.rigs.dns import DnsStub
+from tests.rigs.dovecot import Dovecot
+from tests.rigs.ports import free_port, wait_for
+from tests.rigs.postfix import STRANGER, USERS, Postfix
+
+SERVICE_USER = "daemon"
+# It keeps the right to read, because Python may be installed under root's home. Writing is checked as usual.
+AS_SERVICE_USER = (
+    f"setpriv --reuid {SERVICE_USER} --regid {SERVICE_USER} --clear-groups "
+    "--inh-caps +dac_read_search --ambient-caps +dac_read_search"
+).split()
+
+_STAND_INS = {
+    "systemctl": 'echo systemctl "$@" >>"$CALLS"',
+    "postfix": 'echo postfix "$@" >>"$CALLS"',
+    "runuser": 'shift 3; exec "$@"',
+}
+
+
+class Host(ExitStack):
+    """`with Host() as host:` then `init`, `connect` and `start`."""
+
+    def __init__(self, main_cf: Iterable[str] = (), dovecot: str = "") -> None:
+        super().__init__()
+        self.dovecot = Dovecot(USERS, documented=False, extra=dovecot)
+        self.callback(shutil.rmtree, self.dovecot.folder, ignore_errors=True)
+        self._make_users_listable()
+        delivery = f"virtual_transport = lmtp:inet:127.0.0.1:{self.dovecot.lmtp_port}"
+        self.postfix = Postfix(main_cf=[delivery, *main_cf])
+        self.callback(shutil.rmtree, self.postfix.folder)
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="milterd etc é")))
+        self.folder.chmod(0o755)
+        self.port = self.postfix.port
+        self.calls = self.postfix.folder / "calls"
+        programs = self.postfix.folder / "bin"
+        programs.mkdir()
+        for name, text in _STAND_INS.items():
+            (programs / name).write_text(f"#!/bin/sh\n{text}\n")
+            (programs / name).chmod(0o755)
+        self.environment = os.environ | {
+            "PATH": f"{programs}:{os.environ['PATH']}:/usr/sbin",
+            "MAIL_CONFIG": str(self.postfix.folder / "etc"),
+            "CONFIG_FILE": str(self.dovecot.configuration),
+            "CALLS": str(self.calls),
+        }
+
+    def milterd(self, *arguments: object, status: int = 0) -> subprocess.CompletedProcess[str]:
+        return milterd(self.folder, *arguments, status=status, env=self.environment)
+
+    def ask(self, *command: str) -> str:
+        return subprocess.check_output(["env", *command], env=self.environment, text=True)
+
+    def init(self, door: str, *more: object, status: int = 0) -> subprocess.CompletedProcess[str]:
+        """With the flags that put everything on this host's own ports."""
+        address = self.port if door == "front" else free_port()
+        flags = [
+            *("--door", door, "--address", f"127.0.0.1:{address}"),
+            *(() if door in ("lmtp", "milter") else ("--forward", f"127.0.0.1:{free_port()}")),
+            *("--imap", f"127.0.0.1:{self.dovecot.imap_port}"),
+            *("--service-user", SERVICE_USER, "--smtp-service", f"127.0.0.1:{self.port}"),
+        ]
+        return self.milterd("init", *flags, *more, status=status)
+
+    def start_dovecot(self) -> None:
+        self.enter_context(self.dovecot)
+
+    def connect(self) -> None:
+        self.ask("sh", str(self.folder / "connect.sh"))
+
+    def start(self) -> Daemon:
+        """Do what the stand-ins did not, with a DNS server of the test's own."""
+        for name in ("main.cf", "master.cf"):
+            os.utime(self.postfix.folder / "etc" / name, (0, 0))  # or Postfix waits for it to settle
+        self.postfix.start()
+        self.callback(self.postfix.stop)
+        wait_for((self.dovecot.folder / "run/milterd-userdb").exists, "Dovecot to reload")
+        resolver = f'resolver = "{self.enter_context(DnsStub()).address}"'
+        toml = (self.folder / "milterd.toml").read_text().replace('#resolver = "127.0.0.1:53"', resolver)
+        assert resolver in toml
+        daemon = Daemon(self.folder, toml)
+        daemon.start(AS_SERVICE_USER)
+        self.callback(daemon.kill)
+        return daemon
+
+    def send(self, raw: bytes, user: str) -> tuple[str, bytes]:
+        """From the Internet. Returns the folder that it is filed in, and the message as it lies there."""
+        identifier = next(line for line in raw.splitlines() if line.startswith(b"Message-ID"))
+        with smtplib.SMTP("127.0.0.1", self.port, "client.example.net", source_address=(STRANGER, 0)) as smtp:
+            smtp.sendmail("sender@example.net", user, raw)
+
+        def filed() -> list[tuple[str, bytes]]:
+            found = ((name, self.dovecot.messages(user, name)) for name in ("INBOX", "Junk"))
+            return [(name, copy) for name, copies in found for copy in copies if identifier in copy]
+
+        (copy,) = wait_for(filed, "delivery")
+        return copy
+
+    def move(self, user: str, source: str, target: str) -> None:
+        """The newest message."""
+        with self.dovecot.client(user) as client:
+            client.select_folder(source)
+            client.move(client.search()[-1:], target)
+
+    def _make_users_listable(self) -> None:
+        users, configuration = self.dovecot.folder / "users", self.dovecot.configuration
+        (users / "all").write_text("".join((users / user).read_text() for user in USERS))
+        configuration.write_text(configuration.read_text().replace("users/%Lu", "users/all"))
