@@ -28,7 +28,9 @@ def site(tmp_path):
 
 
 def headers(hosts, raw):
-    return {ask_milter(port, milter_packets(raw))["X-Spam-Probability"] for port in hosts}
+    return {
+        ask_milter(port, milter_packets(raw.replace(b"\n", b"\r\n")))["X-Spam-Probability"] for port in hosts
+    }
 
 
 def correct_and_wait(hosts, name):
