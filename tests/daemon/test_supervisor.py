@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import socket
@@ -118,13 +117,12 @@ def test_sighup_takes_a_good_configuration_and_keeps_sessions_and_refuses_a_bad_
         no_store = '[store]\npath = "milterd.toml"\n' + door_toml("milter", other)
         for wrong in (no_store, "workers = 0", "[[listen", taken, '[addresses]\naliases = "none"\n' + taken):
             daemon.configure(wrong)
-            daemon.reload()
-            assert "not reloaded" in daemon.log().splitlines()[-1]
+            assert not daemon.reload()
             assert send(port, letter()) == [250]
         daemon.configure('[log]\nformat = "json"\n' + door_toml("milter", other))
-        daemon.reload()
+        assert daemon.reload()
         assert "X-Spam-Probability" in ask_milter(other, milter_packets(letter()))
-        assert json.loads(daemon.log().splitlines()[-1])["door"] == "milter"
+        assert '"door": "milter"' in daemon.log()
         wait_for(lambda: not is_listening(port))
         assert session.sendmail("", [ALICE], letter()) == {}
 

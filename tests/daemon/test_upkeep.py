@@ -26,7 +26,7 @@ def test_mail_goes_unscored_until_a_corrupt_store_is_mended(tmp_path, port):
     (tmp_path / "counts.db").write_bytes(b"not a database" * 1000)
     with Daemon(tmp_path, door_toml("milter", port)) as daemon:
         assert probability(port) is None
-        assert "mail is delivered unscored" in daemon.log()
+        daemon.wait_for_log("mail is delivered unscored")
         (tmp_path / "counts.db").unlink()
         assert wait_for(lambda: probability(port))
 

@@ -65,11 +65,12 @@ class Daemon:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
-    def reload(self) -> None:
-        """Send SIGHUP, and return once the new configuration is in force or refused."""
-        reloads = self.log().count("reloaded")
+    def reload(self) -> bool:
+        """Send SIGHUP, and return whether the new configuration was taken."""
+        reloads, refusals = self.log().count("reloaded"), self.log().count("not reloaded")
         self.process.send_signal(signal.SIGHUP)
         wait_for(lambda: self.log().count("reloaded") > reloads, "the reload")
+        return self.log().count("not reloaded") == refusals
 
     def run(self, *arguments: object, stdin: bytes = b"") -> str:
         """Run another milterd command on the same configuration, and return what it prints."""
