@@ -14,7 +14,6 @@ import shutil
 import smtplib
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
@@ -22,7 +21,7 @@ from typing import Self
 from imapclient import IMAPClient
 
 from milterd.admin import dovecot_snippets as snippets
-from tests.rigs.ports import free_port
+from tests.rigs.ports import free_port, is_listening, wait_for
 
 PASSWORD = "a user's password"
 MASTER_USER = snippets.MASTER_USER
@@ -138,14 +137,13 @@ class Dovecot:
     def start(self) -> None:
         program = shutil.which("dovecot") or "/usr/sbin/dovecot"
         self.process = subprocess.Popen([program, "-F", "-c", self.configuration])
-        while not (self.folder / "log").exists():  # it opens the log once it listens
-            assert self.process.poll() is None, "Dovecot did not start"
-            time.sleep(0.01)
+        ports = [port for port in (self.imap_port, self.imaps_port, self.lmtp_port) if port]
+        wait_for(lambda: self.process.poll() is not None or all(map(is_listening, ports)), "Dovecot")
+        assert self.process.poll() is None, "Dovecot did not start"
 
     def stop(self) -> None:
         self.process.terminate()
         self.process.wait()
-        (self.folder / "log").unlink(missing_ok=True)
 
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
