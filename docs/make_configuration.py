@@ -15,7 +15,7 @@ OPENING = """\
 
 milterd reads one TOML file: the one given by `--config` or `MILTERD_CONFIG`, else `./milterd.toml`, else
 `/etc/milterd/milterd.toml`. With none, the defaults apply. Relative paths start from the file's folder.
-Keys and choices ignore letter case. `milterd init` writes a first file, and SIGHUP makes the daemon read it again.
+Keys and choices ignore letter case. `milterd init` writes a first file, and SIGHUP makes the daemon reread it.
 """
 
 

@@ -18,6 +18,8 @@ _SLOPE_PULL = 10.0
 _INTERCEPT_PULL = 300.0
 _LEAST_SLOPE = 0.25
 _MOST_STEPS = 30
+_SURE_BINS = int((_SCORES < -2.5).sum())
+_MOST_WRONG_LABELS = 0.1
 
 
 class Calibration(NamedTuple):
@@ -33,6 +35,14 @@ class Calibration(NamedTuple):
 
 def score_bin(raw: float) -> int:
     return min(max(round(raw / _BIN_WIDTH) + BINS // 2, 0), BINS - 1)
+
+
+def wrong_label_share(histogram: Counts) -> float:
+    """How often a label contradicts a sure score, which the model itself hardly ever gets wrong."""
+    ham_for_sure, spam_for_sure = histogram[:_SURE_BINS].sum(axis=0), histogram[-_SURE_BINS:].sum(axis=0)
+    contradicted = int(ham_for_sure[1] + spam_for_sure[0])
+    agreed = int(ham_for_sure[0] + spam_for_sure[1])
+    return min((contradicted + 0.2) / (contradicted + agreed + 100), _MOST_WRONG_LABELS)
 
 
 def fit(histogram: Counts) -> Calibration:

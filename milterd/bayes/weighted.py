@@ -14,9 +14,11 @@ from milterd.bayes import FIELD_SHIFT, Counts, Features, Field, Floats, Label, P
 # Weights are whole numbers of this unit, so that undoing a lesson is exact.
 UNIT = 10_000
 SMOOTHING = 0.3
-# The cap is what survives wrong labels.
+# No one lesson, right or wrong, weighs more than this.
 CAP = UNIT // 4
 _FLOOR = UNIT // 50
+_TRUE_SLOPE = 2.0  # what calibration finds when labels are right
+_LEAST_CREDENCE = 0.1
 _PRIOR_SHARE = 0.5
 _PLAIN_SMOOTHING = 0.5
 _PLAIN_SHARE = 0.05
@@ -36,6 +38,12 @@ def probability(log_odds: float) -> float:
 def lesson_weight(log_odds: float, label: Label) -> int:
     error = round(UNIT * probability(-label.sign * log_odds))
     return min(error, CAP) if error >= _FLOOR else 0
+
+
+def credence(log_odds: float, label: Label, wrong_labels: float) -> float:
+    """The chance that a label is right, given the score and how often this store's labels are wrong."""
+    odds = _TRUE_SLOPE * label.sign * log_odds + math.log((1 - wrong_labels) / wrong_labels)
+    return max(probability(odds), _LEAST_CREDENCE)
 
 
 def prior(totals: Pair) -> float:

@@ -15,7 +15,7 @@ class StoreSettings:
     path: Path | None = setting(None, "The SQLite file. Left out: `counts.db` beside the configuration.")
     url: str | None = setting(None, "A `postgresql://` URL, in place of `path`, for several MX hosts.")
     keep_days: int = setting(365, "Lessons expire after this; corrections last 3 times as long.", at_least=1)
-    max_lessons: int = setting(200_000, "Past this the oldest lessons expire, corrections last.", at_least=10)
+    max_lessons: int = setting(100_000, "Past this the oldest lessons expire, corrections last.", at_least=10)
     personal_memory_mb: int = setting(256, "Memory for personal models in each worker.", at_least=1)
 
     def __post_init__(self) -> None:

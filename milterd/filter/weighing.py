@@ -42,6 +42,9 @@ def weigh(
     site_weight = weighted.lesson_weight(evidence.raw, draft.label)
     if standing is not Standing.TRUSTED:
         site_weight = min(site_weight, bounded_weight(method, site, draft, evidence))
+    elif site_weight and draft.origin is not Origin.CORRECTION:
+        credence = weighted.credence(evidence.trust * evidence.raw, draft.label, site.wrong_labels)
+        site_weight = round(site_weight * credence)
     lesson = draft._replace(site_weight=site_weight, standing=standing)
     if draft.origin is Origin.CORRECTION and draft.mailbox:
         return _as_correction(method, site, model or PersonalModel(plain=False), lesson, evidence)

@@ -72,6 +72,8 @@ def _checked(name: str, raw: bytes) -> Mail | Unreadable:
         return Unreadable(name, "it is empty")
     if raw.startswith((b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")):
         return Unreadable(name, "it is compressed; unpack it first")
+    if b"\n" not in raw and b"\r" in raw.rstrip():
+        return Unreadable(name, "its lines end in CR alone; convert them to LF or CRLF")
     if header_end(raw) == header_start(raw) and b"\0" in raw[:1024]:
         return Unreadable(name, "it is not mail: it has no headers and is not UTF-8 text")
     return Mail(name, raw)

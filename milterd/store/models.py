@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from milterd.bayes import Features, Label, Mark, Pair
-from milterd.bayes.calibration import BINS, Calibration, fit
+from milterd.bayes.calibration import BINS, Calibration, fit, wrong_label_share
 from milterd.store.counts import HashedCounts, SketchedCounts, SortedCounts
 from milterd.store.lesson import Entry, Lesson, Standing
 from milterd.store.voices import Voices
@@ -111,6 +111,10 @@ class SiteModel:
     def calibration(self) -> Calibration:
         self._calibration = self._calibration or fit(self._histogram)
         return self._calibration
+
+    @property
+    def wrong_labels(self) -> float:
+        return wrong_label_share(self._histogram)
 
     def add(self, lesson: Lesson, features: Features) -> None:
         label, sign = lesson.label, lesson.sign

@@ -33,6 +33,18 @@ def test_one_class_after_the_other_filters_as_an_interleaved_run_does(sqlite_con
             )
 
 
+def test_where_labels_are_often_wrong_one_that_contradicts_a_sure_score_weighs_little(sqlite_config):
+    def weight_of_a_wrong_label(flip_every):
+        with Filter.scratch(sqlite_config) as spam_filter:
+            for number, (label, raw) in enumerate(stream(900), 1):
+                spam_filter.learn(raw, label if number % flip_every else label.other)
+            surest_ham = min((raw for _, raw in UNSEEN), key=lambda raw: spam_filter.score(raw).log_odds)
+            spam_filter.learn(surest_ham, Label.SPAM)
+            return spam_filter.lesson(spam_filter.read(surest_ham).identity, None).site_weight
+
+    assert 0 < weight_of_a_wrong_label(20) < weight_of_a_wrong_label(1000) / 2
+
+
 def test_an_old_filters_verdicts_teach_nothing(sqlite_config, trained):
     def marked(raw):
         return b"X-Spam-Flag: YES\nX-Spamd-Bar: +++\n" + raw.replace(b"Subject: ", b"Subject: [SPAM] ")
