@@ -67,5 +67,14 @@ def test_an_installed_copy_runs_the_demo_with_the_bundled_rules_and_has_the_unit
     assert f"with {len(load_rules(RuleSettings()).rules)} bundled rules" in output
     assert ("rules fired: " in output, output.count("X-Spam-Flag: YES")) == (True, 2)
     assert re.fullmatch(r"milterd, version \d\S+\n", run(milterd, "--version", cwd=tmp_path))
-    run("env", f"MAIL_CONFIG={tmp_path}", milterd, "--config", "etc/milterd.toml", "init", cwd=tmp_path)
+    run(
+        "env",
+        f"MAIL_CONFIG={tmp_path}",
+        f"CONFIG_FILE={tmp_path}/none",
+        milterd,
+        "--config",
+        "etc/milterd.toml",
+        "init",
+        cwd=tmp_path,
+    )
     assert f"ExecStart={python} " in (tmp_path / "etc/milterd.service").read_text()

@@ -19,9 +19,9 @@ def postconf(*arguments: str) -> str:
     return _ask("postconf", *arguments) if has_postfix() else ""
 
 
-def doveconf(setting: str) -> str:
-    """Empty if the setting is, and if there is no Dovecot here."""
-    return _ask("doveconf", "-h", setting)
+def doveconf(*arguments: str) -> str:
+    """Empty if the answer is, and if there is no Dovecot here."""
+    return _ask("doveconf", *arguments)
 
 
 def _ask(name: str, *arguments: str) -> str:

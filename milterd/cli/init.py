@@ -10,6 +10,7 @@ import click
 from milterd.admin.init import Setup, default_file, set_up
 from milterd.admin.init.plan import Plan
 from milterd.cli.options import config_path
+from milterd.cli.terminal import warn
 from milterd.config.serving import DoorKind
 
 _DOORS = click.Choice(get_args(DoorKind), case_sensitive=False)
@@ -78,5 +79,7 @@ def _print(plan: Plan, setup: Setup) -> None:
         if text:
             click.secho(f"\n# {title}:", bold=True)
             click.echo(text.rstrip())
+    if setup.sieve and not setup.reaches_sieve:
+        warn("Postfix does not deliver by LMTP, so your own delivery agent must file mail on X-Spam-Flag")
     click.secho("\n# Next, as root: apply these lines and start the service; then check it all.", bold=True)
     click.echo(f"{setup.connect}\n{setup.doctor}")

@@ -1,6 +1,8 @@
 """Each fault that `doctor` knows is caused here, and must be named with a way to mend it."""
 
 import datetime
+import os
+import pwd
 import shutil
 import socket
 import sqlite3
@@ -12,6 +14,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from milterd.admin.doctor import doors, examine
 from milterd.config import load_config
@@ -69,7 +72,7 @@ def plain_postfix():
         yield server
 
 
-def front(folder, starts=-1, ends=90, forward=None):
+def front(folder, starts=-1, ends=90, forward=None, use=ExtendedKeyUsageOID.SERVER_AUTH):
     """A front door whose certificate, from a private authority, is valid between those days from now."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     issuer, subject = (
@@ -77,6 +80,7 @@ def front(folder, starts=-1, ends=90, forward=None):
     )
     dates = (now + datetime.timedelta(days) for days in (starts, ends))
     builder = x509.CertificateBuilder(issuer, subject, key.public_key(), 1, *dates)
+    builder = builder.add_extension(x509.ExtendedKeyUsage([use]), critical=False)
     certificate = builder.sign(ec.generate_private_key(ec.SECP256R1()), hashes.SHA256())
     pem = serialization.Encoding.PEM
     (folder / "chain.pem").write_bytes(certificate.public_bytes(pem))
@@ -190,6 +194,19 @@ def test_files_that_the_services_user_cannot_use_are_named(doctor, trained, fold
     assert "chain.pem" not in found
 
 
+def test_a_user_who_cannot_reach_the_store_is_told_so(doctor, trained, folder):
+    assert doctor() == ""
+    (folder / "closed").mkdir(0o700)
+    (folder / "closed.toml").write_text('[store]\npath = "closed/counts.db"')
+    os.seteuid(pwd.getpwnam("nobody").pw_uid)
+    try:
+        faults = {one.subject: one.text for one in examine(folder / "closed.toml") if one.level == "fault"}
+    finally:
+        os.seteuid(0)
+    assert "Permission denied" in faults["store"]
+    assert faults["permissions"] == f"this user cannot write in {folder}/closed"
+
+
 def test_a_door_that_is_not_running_is_a_fault_once_postfix_relies_on_it(doctor, trained, folder):
     port = free_port()
     assert doctor(door_toml("milter", port)).startswith("advice listener: nothing listens yet at the milter")
@@ -255,6 +272,11 @@ def test_a_certificate_out_of_its_time_is_named(doctor, folder, starts, ends, le
     assert f"{level} certificate: {folder}/chain.pem {words}" in doctor(front(folder, starts, ends))
 
 
+def test_a_certificate_that_is_not_for_a_server_is_named(doctor, folder):
+    found = doctor(front(folder, use=ExtendedKeyUsageOID.CLIENT_AUTH))
+    assert f"fault certificate: {folder}/chain.pem: a client would refuse it" in found
+
+
 def test_a_certificate_with_another_key_is_named(doctor, folder):
     toml = front(folder)
     chain = (folder / "chain.pem").read_bytes()
@@ -285,6 +307,12 @@ def test_an_imap_server_that_is_down_or_not_trusted_is_named(doctor, trained, fo
     down = toml.replace(str(dovecot.imap_port), str(free_port()))
     assert doctor(down).startswith(f"fault IMAP: {user}: cannot connect")
     assert doctor(toml.replace('"none"', '"starttls"')).startswith(f"fault IMAP: {user}: STARTTLS failed")
+
+
+def test_a_mailbox_that_the_server_cannot_open_is_named(doctor, trained, folder, dovecot):
+    toml = dovecot.imap_settings(folder, [user := dovecot.add_user()])
+    dovecot.home(user).mkdir(0o755)  # root's
+    assert doctor(toml).startswith(f"fault IMAP: {user}: INBOX cannot be read")
 
 
 def test_a_missing_junk_folder_is_named(doctor, trained, folder, dovecot):

@@ -10,7 +10,9 @@ import sys
 
 import pytest
 
+from milterd.addresses import Mailboxes
 from milterd.config import load_config
+from milterd.junk.accounts import Accounts
 from tests.rigs.doors import body_of, values_of
 from tests.rigs.host import SERVICE_USER, Host
 from tests.rigs.learning import Writer, near_copy
@@ -107,6 +109,25 @@ def test_beside_another_filter_its_flag_stays_and_only_users_moves_teach():
         assert {path.owner() for path in (host.folder / "state").iterdir()} == {SERVICE_USER}
 
 
+def test_system_accounts_are_listed_without_services_and_are_one_mailbox_with_their_addresses():
+    accounts = "first_valid_uid = 1\nuserdb {\n  driver = passwd\n}"
+    with Host(
+        ["mydestination = $myhostname, localhost, Example.net, hash:/etc/postfix/more"], accounts
+    ) as host:
+        host.start_dovecot()
+        host.init("milter")
+        host.connect()
+        wait_for((host.dovecot.folder / "run/milterd-userdb").exists, "Dovecot to reload")
+        config = load_config(host.folder / "milterd.toml")
+        logins, mailbox = set(Accounts(config.imap).logins), Mailboxes(config.addresses).mailbox
+        assert "nobody" in host.ask("doveadm", "user", "*").split()
+    assert (logins >= set(USERS), logins & {"nobody", SERVICE_USER}) == (True, set())
+    assert {mailbox(name) for name in ("dave", "dave@example.net", "Dave+x@mx.example.org")} == {
+        "dave@example.net"
+    }
+    assert mailbox(ALICE) == ALICE
+
+
 def test_init_edits_no_other_programs_file_and_keeps_secrets_private():
     with Host() as host:
         before = snapshot(host.postfix.folder, host.dovecot.folder)
@@ -170,6 +191,12 @@ def test_if_dovecot_refuses_the_lines_the_script_takes_them_back_and_leaves_post
         with pytest.raises(subprocess.CalledProcessError):
             host.connect()
         assert (snapshot(host.postfix.folder / "etc"), host.ask("doveconf", "-n")) == before
+
+
+@pytest.mark.parametrize("transport", ["virtual", "lmtp:unix:private/dovecot"])
+def test_init_says_so_if_delivery_may_not_run_the_sieve_rule(transport):
+    with Host([f"virtual_transport = {transport}"]) as host:
+        assert ("does not deliver by LMTP" in host.init("milter").stderr) == (transport == "virtual")
 
 
 def test_where_postfix_delivers_by_its_private_socket_dovecot_is_given_a_port():

@@ -20,7 +20,7 @@ from tests.rigs.dovecot import Dovecot
 from tests.rigs.ports import free_port, wait_for
 from tests.rigs.postfix import STRANGER, USERS, Postfix
 
-SERVICE_USER = "daemon"
+SERVICE_USER = "daemon"  # an account that every Debian has
 # It keeps the right to read, because Python may be installed under root's home. Writing is checked as usual.
 AS_SERVICE_USER = (
     f"setpriv --reuid {SERVICE_USER} --regid {SERVICE_USER} --clear-groups "

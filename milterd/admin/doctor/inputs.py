@@ -1,6 +1,7 @@
 """What the filter draws on: rules, aliases, the embedding model, the DNS and the mailboxes."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from milterd.addresses import Mailboxes
 from milterd.admin.doctor.finding import Finding
@@ -76,14 +77,19 @@ def check_imap(config: Config) -> Iterator[Finding]:
         return
     findings = [_check_mailbox(accounts, login) for login in accounts.logins[:_LOGINS_TRIED]]
     if config.imap.users_command and any(finding.level == "ok" for finding in findings):
-        # A command also lists accounts that have no mail, such as `nobody`.
+        # A command may also list accounts that have no mail.
         findings = [one._replace(level="advice") if one.level == "fault" else one for one in findings]
     yield from findings
-    bare = next((login for login in accounts.logins if "@" not in login), None)
-    if bare and not config.addresses.aliases:
-        text = f"the login {bare} is no address, so what it teaches would not reach that user's own score"
-        fix = f'name a file in [addresses] aliases, with lines such as "{bare}@example.org {bare}"'
-        yield Finding("advice", "IMAP", text, fix)
+    yield from _check_names(config, accounts.logins)
+
+
+def _check_names(config: Config, logins: list[str]) -> Iterator[Finding]:
+    with suppress(MilterdError):  # `check_aliases` has said so
+        mailboxes = Mailboxes(config.addresses)
+        if bare := next((login for login in logins if "@" not in mailboxes.mailbox(login)), None):
+            text = f"the login {bare} is no address, so what it teaches would not reach that user's own score"
+            fix = f'give the file of [addresses] aliases a line such as "{bare} {bare}@example.org"'
+            yield Finding("advice", "IMAP", text, fix)
 
 
 def _check_mailbox(accounts: Accounts, login: str) -> Finding:
@@ -104,8 +110,10 @@ def _check_mailbox(accounts: Accounts, login: str) -> Finding:
 
 
 def _imap_fix(settings: ImapSettings, cause: str) -> str:
-    if "login failed" not in cause:
+    if "cannot connect" in cause or "STARTTLS" in cause:
         return "check that the server runs, and [imap] host, port, security and ca_file"
+    if "login failed" not in cause:
+        return "mend what the server's log names, or leave this user out"
     if settings.master_user:
         return (
             "check that Dovecot knows this user, and has a master passdb with the password in password_file"

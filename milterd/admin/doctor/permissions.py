@@ -30,7 +30,7 @@ def _exposed(config: Config) -> Iterator[Finding]:
     if config.store.url and _has_password(config.store.url):
         secrets.append(config.file)
     for path in dict.fromkeys(filter(None, secrets)):
-        if path.is_file() and path.stat().st_mode & (stat.S_IROTH | stat.S_IWOTH):
+        if os.path.isfile(path) and path.stat().st_mode & (stat.S_IROTH | stat.S_IWOTH):
             yield _fault(f"{path} is open to every user", f"chmod o= {shlex.quote(str(path))}")
 
 
@@ -40,7 +40,7 @@ def _out_of_reach(config: Config) -> Iterator[Finding]:
     folder = next(parent for parent in config.store.path.parents if parent.exists())
     owner = folder.stat().st_uid
     if os.geteuid() != 0 or not (user := next((u for u in pwd.getpwall() if u.pw_uid == owner != 0), None)):
-        if not os.access(folder, os.W_OK):
+        if not os.access(folder, os.W_OK, effective_ids=True):
             yield _fault(f"this user cannot write in {folder}", "run doctor as root or as the service's user")
         return
     name = user.pw_name

@@ -16,8 +16,10 @@ from pathlib import Path
 
 from milterd.admin.dovecot_snippets import SIEVE_RULE, master_user_entry
 from milterd.admin.init.fitting import MASTER_FILE, SIEVE_FILE, fitted_dovecot_lines, fitted_postfix_lines
-from milterd.admin.init.plan import SECRET, Plan, configuration_text
+from milterd.admin.init.plan import SECRET, Plan, configuration_text, lmtp_transports
 from milterd.admin.init.service import DOVECOT_FILE, UNIT_FILE, script_text, unit_text
+from milterd.admin.init.users import ALIASES_FILE, LISTING_FILE, listing_script, system_account_aliases
+from milterd.admin.installed import has_postfix
 from milterd.admin.snippets import PostfixLines
 from milterd.config import SYSTEM_CONFIG, Config
 from milterd.config.schema import build
@@ -32,6 +34,8 @@ class Setup:
     postfix: PostfixLines
     dovecot: str
     sieve: str
+    #: False if Postfix delivers in some way that may never run the Sieve rule.
+    reaches_sieve: bool
     #: The commands that finish the job.
     connect: str
     doctor: str
@@ -43,7 +47,8 @@ def default_file() -> Path:
 
 def set_up(plan: Plan) -> Setup:
     _require_free(plan.file)
-    text = configuration_text(plan)
+    aliases = system_account_aliases()
+    text = configuration_text(plan, has_aliases=bool(aliases))
     config = build(Config, tomllib.loads(text), "init", plan.folder)
     postfix, dovecot = fitted_postfix_lines(plan, config), fitted_dovecot_lines(plan, config)
     sieve = "" if plan.beside else SIEVE_RULE
@@ -54,6 +59,8 @@ def set_up(plan: Plan) -> Setup:
     )
     files = [
         (plan.file, text, _PUBLIC),
+        (plan.folder / ALIASES_FILE, aliases, _PUBLIC),
+        (plan.folder / LISTING_FILE, listing_script() if plan.imap and not plan.users else "", _PUBLIC),
         (plan.folder / SECRET, password and f"{password}\n", _PRIVATE),
         (plan.folder / MASTER_FILE, password and master_user_entry(_hashed(password)), _PRIVATE),
         (plan.folder / DOVECOT_FILE, dovecot, _PUBLIC),
@@ -63,9 +70,9 @@ def set_up(plan: Plan) -> Setup:
     ]
     files = [file for file in files if file[1]]
     _write_all(files, plan.folder / "rules")
-    return Setup(
-        [path for path, _, _ in files], postfix, dovecot, sieve, shlex.join(["sh", str(script)]), doctor
-    )
+    reaches_sieve = plan.door == "lmtp" or bool(lmtp_transports()) or not has_postfix()
+    connect = shlex.join(["sh", str(script)])
+    return Setup([path for path, _, _ in files], postfix, dovecot, sieve, reaches_sieve, connect, doctor)
 
 
 def _require_free(path: Path) -> None:

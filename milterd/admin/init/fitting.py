@@ -5,7 +5,8 @@ import re
 from dataclasses import replace
 
 from milterd.admin import dovecot_snippets
-from milterd.admin.init.plan import DOVECOT_LMTP, USERDB_SOCKET, Plan, lmtp_transports
+from milterd.admin.init.plan import DOVECOT_LMTP, Plan, lmtp_transports
+from milterd.admin.init.users import USERDB_SOCKET
 from milterd.admin.installed import doveconf, has_postfix, postconf
 from milterd.admin.snippets import PostfixLines, postfix_lines
 from milterd.config import Config
@@ -49,7 +50,7 @@ def fitted_dovecot_lines(plan: Plan, config: Config) -> str:
     if not plan.beside:
         script = plan.folder / SIEVE_FILE
         names = (f"sieve_before{number if number > 1 else ''}" for number in itertools.count(1))
-        free = next(name for name in names if doveconf(f"plugin/{name}") in ("", str(script)))
+        free = next(name for name in names if doveconf("-h", f"plugin/{name}") in ("", str(script)))
         text += dovecot_snippets.sieve_settings(script).replace("sieve_before =", f"{free} =")
     return text
 

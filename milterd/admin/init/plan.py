@@ -3,14 +3,14 @@
 import dataclasses
 import json
 import re
-import shlex
 import socket
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from milterd.admin.dovecot_snippets import MASTER_USER
-from milterd.admin.installed import doveconf, has_postfix, postconf
+from milterd.admin.init.users import ALIASES_FILE, LISTING_FILE
+from milterd.admin.installed import has_postfix, postconf
 from milterd.config import SYSTEM_CONFIG, Config
 from milterd.config.dkim import DkimSettings
 from milterd.config.endpoint import Endpoint
@@ -22,7 +22,6 @@ from milterd.errors import ConfigError
 
 SYSTEM_STATE = Path("/var/lib/milterd")
 SECRET = "imap.secret"
-USERDB_SOCKET = "milterd-userdb"  # Dovecot tells a socket's kind by the end of its name
 DOVECOT_LMTP = Endpoint("127.0.0.1", 24)
 
 _ADDRESS, _RETURN = "127.0.0.1:10030", "127.0.0.1:10031"
@@ -62,7 +61,7 @@ def lmtp_transports() -> dict[str, str]:
     return {name: value for name in _TRANSPORTS if (value := postconf("-xh", name)).startswith("lmtp:")}
 
 
-def configuration_text(plan: Plan) -> str:
+def configuration_text(plan: Plan, *, has_aliases: bool) -> str:
     """Each setting stands under its line of the reference. Those in the last argument are commented out."""
     delimiters = postconf("-xh", "recipient_delimiter")
     sections = [
@@ -80,8 +79,8 @@ def configuration_text(plan: Plan) -> str:
         _section(
             "[addresses]",
             AddressSettings,
-            {"delimiters": delimiters or None},
-            {"aliases": "/etc/postfix/virtual"},
+            {"delimiters": delimiters or None, "aliases": ALIASES_FILE if has_aliases else None},
+            {"aliases": None if has_aliases else "/etc/postfix/virtual"},
         ),
         _section("[dkim]", DkimSettings, {"verify": True}, {"resolver": "127.0.0.1:53"}),
         *([_section("[imap]", ImapSettings, _imap(plan, plan.imap))] if plan.imap else []),
@@ -129,9 +128,6 @@ def _imap(plan: Plan, address: str) -> dict[str, object]:
         server = Endpoint()
     if not server.port:
         raise ConfigError(f'--imap: "{address}" is not host:port')
-    # As the service user, doveadm can read neither Dovecot's configuration (-O) nor its usual sockets.
-    userdb = PurePath(doveconf("base_dir") or "/run/dovecot", USERDB_SOCKET)
-    listing = ["doveadm", "-O", "-o", "stats_writer_socket_path=", "user", "-a", str(userdb), "*"]
     return {
         "host": server.host,
         "port": server.port,
@@ -139,7 +135,7 @@ def _imap(plan: Plan, address: str) -> dict[str, object]:
         "master_user": MASTER_USER,
         "password_file": SECRET,
         "users": plan.users or None,
-        "users_command": None if plan.users else shlex.join(listing),
+        "users_command": None if plan.users else f"sh {LISTING_FILE}",
     }
 
 

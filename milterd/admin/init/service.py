@@ -34,7 +34,7 @@ save() {{ [ -e "before/${{1##*/}}" ] || install -D -m 600 "$1" "before/${{1##*/}
 # The service, its user and its store. Nothing else changes unless that user can run milterd.
 user={user}
 id "$user" >/dev/null 2>&1 ||
-    useradd --system --user-group --home-dir {state} --shell /usr/sbin/nologin "$user"
+    useradd --system --user-group --home-dir /nonexistent --shell /usr/sbin/nologin "$user"
 runuser -u "$user" -- {command} --version >/dev/null ||
     fail "the user $user cannot run milterd; install it, and its Python, outside any home folder"
 for file in {readable}; do
@@ -106,7 +106,7 @@ def script_text(plan: Plan, config: Config, postfix: PostfixLines, dovecot: str,
         readable=shlex.join(map(str, readable)),
     )
     if dovecot:
-        text += _dovecot_steps(plan, config) if doveconf("base_dir") else _by_hand("Dovecot")
+        text += _dovecot_steps(plan, config) if doveconf("-h", "base_dir") else _by_hand("Dovecot")
     steps = [_SERVE, _postfix_steps(plan, postfix) if has_postfix() else _by_hand("Postfix")]
     if plan.door == "front":
         steps.reverse()
