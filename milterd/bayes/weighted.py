@@ -5,6 +5,7 @@ docs/classifier.md has the formula and what each part is worth.
 
 import math
 from bisect import bisect_left
+from operator import sub
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +26,8 @@ _PLAIN_SHARE = 0.05
 _LEANING_GAIN = 0.5
 _MARK_SHARE = 0.3
 _REPEAT_GAIN = (1 + 0.2 * np.log(np.maximum(np.arange(256), 1))) ** 2
-_FIELD_SHARES = np.ones(8)
-_FIELD_SHARES[Field.LINKS] = 0.25
+_FIELD_STARTS = np.array([field << FIELD_SHIFT for field in Field], np.uint32)
+_FIELD_SHARES = [0.25 if field is Field.LINKS else 1.0 for field in Field]
 _TRUST_AT_HALF = 3
 _FAMILIAR_SHARE = 0.25
 
@@ -63,8 +64,19 @@ def pseudo_counts(totals: Pair, smoothing: float, unit: int = UNIT) -> Pair:
 
 def log_ratios(counts: Counts, pseudo: Pair) -> Floats:
     """log P(feature | spam) / P(feature | ham) for each row."""
-    ratios: Floats = np.log((counts[:, 1] / pseudo[1] + 1) / (counts[:, 0] / pseudo[0] + 1))
-    return ratios
+    return _log_ratios(_columns(counts), pseudo)
+
+
+def _columns(counts: Counts) -> Floats:
+    """One conversion, because NumPy is several times slower on strided integers than on packed floats."""
+    return counts.T.astype(np.float64, order="C")
+
+
+def _log_ratios(columns: Floats, pseudo: Pair) -> Floats:
+    ratios: Floats = columns[1] * (pseudo[0] / pseudo[1])
+    ratios += pseudo[0]
+    ratios /= columns[0] + pseudo[0]
+    return np.log(ratios, ratios)
 
 
 def mark_evidence(counts: Pair, totals: Pair, messages: Pair, smoothing: float) -> float:
@@ -79,17 +91,25 @@ def emphasis(features: Features, plain: Counts, messages: Pair, *, tfidf: bool) 
     A feature counts more when it leans to one class, and with `tfidf` when it is rare in the store and
     frequent in the message. Each field is then scaled to its share, so length is no evidence.
     """
-    leaning = log_ratios(plain, pseudo_counts(messages, _PLAIN_SMOOTHING, unit=1))
+    seen = _columns(plain)
+    leaning = _log_ratios(seen, pseudo_counts(messages, _PLAIN_SMOOTHING, unit=1))
     squares = leaning * leaning
     squares += 1 / _LEANING_GAIN
     if tfidf:
-        squares *= np.log1p((messages[0] + messages[1] + 1) / (plain[:, 0] + plain[:, 1] + 1))
+        rarity = seen[0] + seen[1]
+        rarity += 1.0
+        squares *= np.log1p((messages[0] + messages[1] + 1.0) / rarity)
         squares *= _REPEAT_GAIN.take(features.repeats)
-    fields = (features.keys >> FIELD_SHIFT).astype(np.intp)
-    lengths = np.bincount(fields, squares, 8)
-    shares = _FIELD_SHARES * (lengths > 0)
-    squares *= (shares / (lengths * shares.sum() + 1e-12)).take(fields)
-    return np.sqrt(squares), _PLAIN_SHARE * leaning
+    # Keys are sorted, so each field is one run of them.
+    edges = [*features.keys.searchsorted(_FIELD_STARTS).tolist(), len(squares)]
+    runs = [run for run in zip(edges, edges[1:], _FIELD_SHARES, strict=False) if run[0] < run[1]]
+    if runs:
+        starts, ends, shares = zip(*runs, strict=True)
+        lengths, whole = np.add.reduceat(squares, starts).tolist(), sum(shares)
+        scales = np.array([share / (whole * length) for share, length in zip(shares, lengths, strict=True)])
+        squares *= scales.repeat(list(map(sub, ends, starts)))
+    leaning *= _PLAIN_SHARE
+    return np.sqrt(squares, squares), leaning
 
 
 def known(counts: Counts) -> NDArray[np.bool_]:

@@ -10,7 +10,9 @@ from milterd.config.schema import setting
 @dataclass(frozen=True)
 class DkimSettings:
     verify: bool = setting(True, "Whether signatures are verified.")
-    resolver: Endpoint | None = setting(None, "The DNS server to ask. Left out: the system's.")
+    resolver: Endpoint | None = setting(
+        None, "The DNS server to ask, also for `front` clients' names. Left out: the system's."
+    )
     timeout: float = setting(2.0, "Seconds for all of one message's key look-ups.", at_least=0.05)
 
     def __post_init__(self) -> None:

@@ -74,7 +74,8 @@ class Extractor:
         if not self._all_fields:
             keys = keys[self._fields[keys >> FIELD_SHIFT]]
         keys.sort()
-        starts_run = np.ones(len(keys) + 1, np.bool_)
+        starts_run = np.empty(len(keys) + 1, np.bool_)
+        starts_run[0] = starts_run[-1] = True
         np.not_equal(keys[1:], keys[:-1], out=starts_run[1:-1])
         runs = starts_run.nonzero()[0]
         repeats = np.minimum(runs[1:] - runs[:-1], 255).astype(np.uint8)

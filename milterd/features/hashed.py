@@ -74,12 +74,12 @@ class Layout:
     def _hashed(self) -> Iterator[tuple[Keys, Tokens]]:
         salts, values = [], [""]
         for name, value in self._headers:
-            salt, size = _header_rule(name[:80])
+            salt, size = _header_rule(name)
             salts.append(salt)
-            if name == "received":
-                value = value.rpartition(";")[0] or value
-            values.append(value[:size] if value.isascii() else fold(value[:size]))
-        rest = encode("\n".join(values)).translate(WORDS_ONLY) + b"\n" * len(self._present)
+            values.append((value.rpartition(";")[0] or value)[:size] if name == "received" else value[:size])
+        lines = "\n".join(values)
+        lines = lines if lines.isascii() else "\n".join(map(fold, values))
+        rest = encode(lines).translate(WORDS_ONLY) + b"\n" * len(self._present)
         salts += [_context_salt(*context) for context in self._present]
         text = blocks(self._message.text)
         yield _hash(encode(f"\n{self._message.subject}\n{next(text, '')}") + rest, salts, len(self._headers))
@@ -118,7 +118,7 @@ def _hash(lines: bytes, salts: list[int], headers: int) -> tuple[Keys, Tokens]:
     sizes = [*map(sub, edges[1:], edges), text_start, text_end - text_start - 1, len(stems), len(order)]
     salted = all_salts.repeat(sizes)
     keys = scramble(hashes ^ salted) >> _HASH_SHIFT
-    keys |= salted & np.uint64(_FIELD_BITS)
+    keys |= salted & _FIELD_BITS
     return keys.astype(np.uint32), tokens
 
 

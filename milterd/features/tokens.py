@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 Hashes = NDArray[np.uint64]
 
-_SPACE, _LETTER, _MARK, _LINE = range(4)
+_SPACE, _LETTER, _MARK = range(3)
 _PUNCTUATION = string.punctuation.replace("_", "").encode()
 _CLASSES = bytes(
-    _LINE if byte == 10 else _SPACE if byte <= 32 else _MARK if byte in _PUNCTUATION else _LETTER
-    for byte in range(256)
+    _MARK if byte in _PUNCTUATION + b"\n" else _SPACE if byte <= 32 else _LETTER for byte in range(256)
 )
 WORDS_ONLY = bytes.maketrans(
     _PUNCTUATION + string.ascii_uppercase.encode(), b" " * len(_PUNCTUATION) + string.ascii_lowercase.encode()
@@ -29,6 +28,8 @@ _FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _STEM_BYTES = 5
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _PAIR_MIX = np.uint64(0xD6E8FEB86659FD93)
+_EIGHT_BYTES = np.dtype("<u8")
+_LINE_BREAK = np.uint64(10)
 _HALF = np.uint64(32)
 
 
@@ -59,24 +60,22 @@ def encode(text: str) -> bytes:
 
 def tokenize(lines: bytes) -> Tokens:
     """`lines` starts with a line break. A token is known by its size and its first and last eight bytes."""
-    data = b" " + lines + b"        "
-    classes = np.frombuffer(data.translate(_CLASSES), np.uint8)
-    edges = (classes[1:] * classes[:-1] != _LETTER).nonzero()[0]
-    edges += 1
-    kinds = classes.take(edges)
-    chosen = kinds.nonzero()[0]
+    data = lines + b"        "
+    classes = np.frombuffer((b" " + data).translate(_CLASSES), np.uint8)
+    here, before = classes[1:], classes[:-1]
+    edges = (here * before != _LETTER).nonzero()[0]
+    chosen = here.take(edges).astype(np.bool_).nonzero()[0]
     starts = edges.take(chosen)
     ends = edges[1:].take(chosen)
     sizes = ends - starts
-    eight_bytes: Hashes = np.ndarray(len(data) - 7, "<u8", data, 0, (1,))
+    eight_bytes: Hashes = np.ndarray(len(data) - 7, _EIGHT_BYTES, data, 0, (1,))
     heads = eight_bytes[starts]
     heads &= _FIRST_BYTES.take(sizes, mode="clip")
     hashes = heads * _MIX
     long = (sizes > 8).nonzero()[0]
     hashes[long] += eight_bytes[ends.take(long) - 8] * _PAIR_MIX + sizes.take(long).view(np.uint64)
     hashes ^= hashes >> _HALF
-    breaks = (kinds.take(chosen) == _LINE).nonzero()[0].tolist()
-    return Tokens(data, starts, sizes, heads, hashes, breaks)
+    return Tokens(data, starts, sizes, heads, hashes, (heads == _LINE_BREAK).nonzero()[0].tolist())
 
 
 def pairs(hashes: Hashes) -> Hashes:

@@ -13,10 +13,12 @@ from milterd.message.transfer import decode_base64
 
 Header = tuple[str, str]
 
+_LONGEST_NAME = 100  # names are cached
 _VALUE = rb"[ \t]*+:.*+(?:\n[ \t].*+)*+(?:\n|\Z)"
 # As in Postfix, the block ends at the first line that is no header, blank or not.
 _BLOCK = re.compile(rb"(?:[!-9;-~]++" + _VALUE + rb")*+")
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>*From (?![ \t]*:).*\n)?")
+_TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{0,60})\?([BbQq])\?([^?]*+)\?=")
 _PARAMETER = re.compile(r';\s*+([\w.-]++)(\*\d{1,3})?(\*)?\s*+=\s*+(?:"((?:[^"\\]++|\\.)*+)"?|([^;]*+))')
 _QUOTED_PAIR = re.compile(r"\\(.)")
@@ -44,13 +46,14 @@ def _end(found: re.Match[bytes] | None) -> int:
 def read_headers(raw: bytes, start: int, end: int, traits: set[str]) -> tuple[list[Header], int]:
     """The unfolded headers of `raw[start:end]`, with lower-case names, and where its body starts."""
     stop = header_end(raw, start, end)
-    block = raw[start : min(stop, start + 2 * limits.HEADER_BYTES)].replace(b"\r", b"")
-    text = block[: limits.HEADER_BYTES].decode(errors="replace")
-    lines = text.replace("\n\t", " ").replace("\n ", " ").split("\n", limits.HEADERS)
+    block = raw[start : min(stop, start + 2 * limits.HEADER_BYTES)].translate(_TAB_TO_SPACE, b"\r")
+    lines = (
+        block[: limits.HEADER_BYTES].decode(errors="replace").replace("\n ", " ").split("\n", limits.HEADERS)
+    )
     if (len(lines) > limits.HEADERS and lines.pop()) or len(block) > limits.HEADER_BYTES:
         traits.add(limits.OVER_LIMIT)
     fields = map(str.partition, filter(None, lines), repeat(":"))
-    headers = [(name.rstrip().lower(), value.strip()) for name, _, value in fields]
+    headers = [(name[:_LONGEST_NAME].rstrip().lower(), value.strip()) for name, _, value in fields]
     blank_line = 2 if raw.startswith(b"\r\n", stop, end) else raw.startswith(b"\n", stop, end)
     return headers, stop + blank_line
 

@@ -1,10 +1,10 @@
 """Walk a MIME tree (RFC 2046) within the limits. Parts are offsets, so attachments are never copied."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from milterd.message import limits
-from milterd.message.headers import Header, decode_words, parse_parameters, read_headers
+from milterd.message.headers import decode_words, parse_parameters, read_headers
 from milterd.message.text import decode_text
 from milterd.message.transfer import decode_transfer
 
@@ -32,13 +32,12 @@ class PartReader:
     def read(
         self,
         raw: bytes,
-        headers: list[Header],
+        fields: Mapping[str, str],
         start: int,
         end: int,
         depth: int = 0,
         default: str = "text/plain",
     ) -> None:
-        fields = dict(reversed(headers))
         content_type, parameters = parse_parameters(fields.get("content-type", ""))
         content_type = content_type.split()[0] if "/" in content_type else default
         encoding = fields.get("content-transfer-encoding", "").strip('"').lower()
@@ -94,7 +93,7 @@ class PartReader:
             self.parts += [
                 Part("text/plain", "", decode_words(v)) for name, v in headers if name == "subject"
             ]
-        self.read(raw, headers, body, end, depth, default)
+        self.read(raw, dict(reversed(headers)), body, end, depth, default)
         return True
 
     def _split(self, raw: bytes, boundary: str, start: int, end: int) -> Iterator[tuple[int, int]]:

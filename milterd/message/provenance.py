@@ -45,11 +45,11 @@ def senders_headers(headers: list[Header]) -> list[Header]:
     kept = []
     local = True
     for name, value in headers:
-        if name in _IGNORED or name.startswith(_IGNORED_PREFIXES):
+        if name in _IGNORED or (name[0] == "x" and name.startswith(_IGNORED_PREFIXES)):
             continue
         if name == "received" and local and (local := bool(_LOCAL_HOP.search(value))):
             continue
         if "=?" in value:
             value = decode_words(value).replace("\n", " ")
-        kept.append((name, _SUBJECT_TAG.sub("", value) if name == "subject" else value))
+        kept.append((name, _SUBJECT_TAG.sub("", value, 1) if name == "subject" else value))
     return kept

@@ -58,7 +58,8 @@ def read_message(raw: bytes) -> Message:
     headers = senders_headers(all_headers)
     first = dict(reversed(headers))
     # The address is found before decoding, so that an encoded name cannot pose as it.
-    name, address = parse_address(dict(reversed(all_headers)).get("from", ""))
+    undecoded = dict(reversed(all_headers))
+    name, address = parse_address(undecoded.get("from", ""))
     message = Message(
         raw=raw,
         all_headers=all_headers,
@@ -69,7 +70,7 @@ def read_message(raw: bytes) -> Message:
         traits=traits,
     )
     reader = PartReader(traits)
-    reader.read(raw, all_headers, body, len(raw))
+    reader.read(raw, undecoded, body, len(raw))
     message.text = " ".join(filter(None, [_read_part(part, message) for part in reader.parts]))
     if len(message.links) > limits.LINKS:
         traits.add(limits.OVER_LIMIT)

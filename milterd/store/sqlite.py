@@ -39,7 +39,7 @@ class SqliteDatabase(Database):
                 os.close(create_private(path))
             self._connection = sqlite3.connect(
                 path or ":memory:",
-                _SECONDS_TO_WAIT_FOR_A_WRITER,
+                timeout=_SECONDS_TO_WAIT_FOR_A_WRITER,
                 isolation_level=None,
                 check_same_thread=False,
             )
