@@ -39,5 +39,6 @@ def bare_links(text: str, most: int) -> list[Link]:
     for found in islice(_AFTER_SCHEME.finditer(text), most):
         before = text[max(found.start() - 5, 0) : found.start()].lower()
         urls += [scheme + found[0] for scheme in ("https", "http", "ftp") if before.endswith(scheme)]
-    urls += ["www" + found[0] for found in islice(_WITHOUT_SCHEME.finditer(text), most - len(urls))]
+    if "ww." in text or "WW." in text:
+        urls += ["www" + found[0] for found in islice(_WITHOUT_SCHEME.finditer(text), most - len(urls))]
     return [link for url in urls if (link := parse_link(url.rstrip(".,;:!?)]")))]
