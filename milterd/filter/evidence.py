@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from milterd.bayes import Counts, Features, Floats, Mark, textbook, weighted
+from milterd.bayes import Counts, Features, Floats, Label, Mark, textbook, weighted
 from milterd.bayes.calibration import Calibration
 from milterd.config import Config
 from milterd.store.models import MarkCounts, PersonalModel, SiteModel
 
 # Only padding has this many features. Its unknown ones are dropped, or they would drown what is known.
 MOST_KEYS = 8_000
+_HAM_TO_TELL_WHAT_IS_RARE = 50
+# Shares of a corrected text.
+_UNLIKE, _NEAR_COPY = 0.35, 0.55
 
 
 @dataclass(slots=True)
@@ -125,10 +128,27 @@ def personal_score(method: Method, model: PersonalModel | None, evidence: SiteEv
     return float(evidence.emphases @ ratios) + marks
 
 
+def heard(site: SiteModel, model: PersonalModel | None, features: Features, own: float) -> float:
+    """From 0 to 1: how much of `own`, the personal score, counts.
+
+    A correction lands on what the other class seldom has, and a young store cannot tell what that is.
+    So there it is heard only on near copies, which need no trained store at all.
+    """
+    label = Label(own > 0)
+    if model is None or not site.ready:
+        experience = 0.0
+    else:
+        experience = (site.marks.total.messages[Label.HAM] / _HAM_TO_TELL_WHAT_IS_RARE) ** 2
+        if experience >= 1 or label is Label.HAM or not model.corrected.any(label):
+            return 1.0
+    likeness = model.corrected.likeness(features, label) if model else 0.0
+    return float(np.interp(likeness, (_UNLIKE, _NEAR_COPY), (experience, 1)))
+
+
 def log_odds(method: Method, site: SiteModel, model: PersonalModel | None, evidence: SiteEvidence) -> float:
-    """Even odds until the store has seen both classes."""
+    """Until the store has seen both classes, even odds for all but near copies of a user's corrections."""
+    if own := personal_score(method, model, evidence):
+        own *= heard(site, model, evidence.features, own)
     if not site.ready:
-        return 0.0
-    return method.calibration(site).apply(
-        evidence.trust * evidence.raw + personal_score(method, model, evidence)
-    )
+        return own or 0.0  # not -0.0
+    return method.calibration(site).apply(evidence.trust * evidence.raw + own)

@@ -9,7 +9,7 @@ from milterd.bayes import FIELD_SHIFT, Field, Mark
 from milterd.features.dkim.result import DkimResult
 from milterd.features.extractor import DKIM_CHECK, SOURCE_OF_FIELD, Extractor, describe_dkim
 from milterd.features.rules import Rule
-from milterd.filter.evidence import Method, SiteEvidence, TextbookMethod
+from milterd.filter.evidence import Method, SiteEvidence, TextbookMethod, heard
 from milterd.filter.verdict import Reading, Verdict
 from milterd.store.models import PersonalModel, SiteModel
 
@@ -63,14 +63,15 @@ def explanation(
     verdict: Verdict,
 ) -> Explanation:
     fired = [rule.name for rule in reading.rules]
-    if not site.ready:
+    if not site.ready and (verdict.listed or not verdict.log_odds):
         return Explanation(verdict, 0.0, [], fired, reading.dkim)
-    slope, intercept = method.calibration(site)
+    slope, intercept = method.calibration(site) if site.ready else (1.0, 0.0)
     scale = slope * evidence.trust
     own_ratios, own_marks = (
         method.personal(model, evidence) if model else (np.zeros(len(evidence.ratios)), 0.0)
     )
-    own = slope * evidence.emphases * own_ratios
+    own = evidence.emphases * own_ratios
+    own *= slope * heard(site, model, evidence.features, own.sum())
     shares = scale * evidence.emphases * evidence.ratios + own
     # One feature of an embedding says nothing to a person, so they are shown as one.
     meaning = evidence.features.keys >> FIELD_SHIFT == Field.MEANING

@@ -9,8 +9,9 @@ import numpy as np
 
 from milterd.bayes import Features, Label, Mark, Pair
 from milterd.bayes.calibration import BINS, Calibration, fit, wrong_label_share
+from milterd.store.corrected import Corrected
 from milterd.store.counts import HashedCounts, SketchedCounts, SortedCounts
-from milterd.store.lesson import Entry, Lesson, Standing
+from milterd.store.lesson import Entry, Lesson, Origin, Standing
 from milterd.store.voices import Voices
 
 
@@ -70,6 +71,7 @@ class PersonalModel:
         self._plain = plain
         self.weights = SortedCounts()
         self.marks = MarkCounts()
+        self.corrected = Corrected()
 
     def add(self, entries: Iterable[Entry]) -> None:
         additions = []
@@ -81,6 +83,8 @@ class PersonalModel:
                 additions.append(
                     (lesson.personal_keys(features), lesson.label, lesson.sign * lesson.personal_weight)
                 )
+                if lesson.origin is Origin.CORRECTION:
+                    self.corrected.add(features, lesson.label, lesson.sign)
                 if not lesson.focus:
                     self.marks.total.add(lesson.label, lesson.sign, lesson.sign * lesson.personal_weight)
         if additions:

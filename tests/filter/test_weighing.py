@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from milterd.filter import Filter, Label, Origin, Outcome
-from tests.rigs.mail import campaign, stream
+from tests.rigs.mail import campaign, message, stream
 
 A, B, C, D = (f"{name}@example.org" for name in "abcd")
 HAM = [raw for label, raw in stream(450, seed=7) if label is Label.HAM]
@@ -46,6 +46,41 @@ def test_twenty_moves_do_not_spill_onto_good_mail(trained):
     for number, raw in enumerate(HAM[:20]):
         trained.learn(campaign(f"c{number}x") + raw[-100:], Label.SPAM, A, Origin.CORRECTION)
     assert flagged(trained, HAM[20:], A) == 0
+
+
+def young(config, spam, ham):
+    spam_filter = Filter.scratch(config)
+    mail = stream(90, seed=5)
+    spam_filter.train([one for one in mail if one[0]][:spam] + [one for one in mail if not one[0]][:ham])
+    return spam_filter
+
+
+YOUNG = pytest.mark.parametrize(("spam", "ham"), [(0, 0), (5, 0), (0, 1), (1, 1), (3, 3), (0, 60)])
+
+
+@YOUNG
+def test_on_a_young_store_twenty_moves_stick_and_do_not_spill(sqlite_config, spam, ham):
+    with young(sqlite_config, spam, ham) as spam_filter:
+        before = flagged(spam_filter, HAM, A)
+        for raw in [message("bakobe", ""), *(raw for label, raw in stream(57, seed=6) if label)]:
+            spam_filter.learn(raw, Label.SPAM, A, Origin.CORRECTION)
+            assert spam_filter.score(raw + b"more", A).flagged
+        assert flagged(spam_filter, HAM, A) <= before
+        assert flagged(spam_filter, HAM, B) <= before
+
+
+@YOUNG
+@pytest.mark.parametrize("label", Label)
+def test_on_a_young_store_a_correction_is_explained_and_can_be_forgotten(sqlite_config, spam, ham, label):
+    with young(sqlite_config, spam, ham) as spam_filter:
+        before = spam_filter.score(campaign("news", 1), A)
+        spam_filter.learn(campaign("news"), label, A, Origin.CORRECTION)
+        result = spam_filter.explain(campaign("news", 1), A)
+        assert label.sign * result.verdict.log_odds > 2.2
+        total = result.prior + sum(reason.log_odds for reason in result.reasons)
+        assert total == pytest.approx(result.verdict.log_odds)
+        spam_filter.forget(campaign("news"), A)
+        assert spam_filter.score(campaign("news", 1), A) == before
 
 
 @pytest.mark.parametrize("origin", [Origin.CORRECTION, Origin.SAMPLE, Origin.TRAINING])
