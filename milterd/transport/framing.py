@@ -46,9 +46,9 @@ class DataDecoder:
 def encode_data(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """What to send after DATA for the message that `pieces` make up, with the final dot."""
     ready, before = b"", b"\r\n"
-    for piece in filter(None, pieces):
-        if ready:
-            yield ready
+    for count, piece in enumerate(pieces):
+        if count:
+            yield ready  # even if empty: the sender lets others work between pieces
         ready = piece.replace(b"\n.", b"\n..") if _has_leading_dot(piece) else piece
         if piece.startswith(b".") and before.endswith(b"\n"):
             ready = b"." + ready

@@ -4,13 +4,16 @@ So a connection costs little memory whatever it sends. This is no queue: nothing
 """
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from milterd.message.headers import Header, header_end, replace_headers
+from milterd.message.headers import Header, replace_headers
 
 LARGE = 256 * 1024
+
+_LAST_FIELD = re.compile(rb"(?:.*\n)?([!-9;-~]+)", re.DOTALL)
 
 
 class Spool:
@@ -49,14 +52,25 @@ class Spool:
         return self._pieces[0][:size]
 
     def edited(self, remove: frozenset[str], add: Sequence[Header]) -> Iterator[bytes]:
-        """The message in pieces, with its headers replaced."""
-        start = self.start(LARGE)
-        while len(start) < self.size and start.find(b"\n", header_end(start)) < 0:
-            start = self.start(4 * len(start))  # a forged header can stand at the end of a huge block
-        yield b"".join(replace_headers(start, remove, add))
-        for offset in range(len(start), self.size, LARGE):
-            assert self._file
-            yield os.pread(self._file.fileno(), LARGE, offset)
+        """The message in pieces of bounded size, with its headers replaced. A piece may be empty."""
+        if not self._file:
+            yield b"".join(replace_headers(self.start(LARGE), remove, add))
+            return
+        # A forged header can stand at the end of a block too huge to edit at once. So each piece is edited
+        # behind a stub of the field that the last one ended in, which its first lines may continue.
+        offset, stub, skip = 0, b"", 0
+        while offset < self.size:
+            piece = os.pread(self._file.fileno(), LARGE, offset)
+            piece = piece[: piece.rfind(b"\n") + 1] or piece
+            offset += len(piece)
+            head, body = replace_headers(stub + piece, remove, () if stub else add)
+            yield head[skip:] + body
+            if body or not (last := _LAST_FIELD.match(stub + piece)):
+                break
+            stub = last[1] + (b":\n" if piece.endswith(b"\n") else b":")
+            skip = 0 if last[1].decode().lower() in remove else len(stub)
+        for start in range(offset, self.size, LARGE):
+            yield os.pread(self._file.fileno(), LARGE, start)
 
     def close(self) -> None:
         self._pieces = []

@@ -58,6 +58,10 @@ def test_no_server_finds_an_end_before_ours():
         assert decode(wire) == (content, b"")
 
 
+def test_each_piece_gives_the_sender_a_turn_even_if_it_is_empty():
+    assert list(encode_data([b"a\r\n", b"", b"", b".\r\n"])) == [b"a\r\n", b"", b"", b"..\r\n.\r\n"]
+
+
 def test_a_message_that_lacks_its_last_line_end_is_still_ended():
     assert b"".join(encode_data([b"a\n"])) == b"a\n\r\n.\r\n"
 

@@ -1,6 +1,9 @@
+import random
 import tempfile
 from contextlib import closing
 
+from milterd.message.headers import replace_headers
+from milterd.transport import spool as spool_module
 from milterd.transport.spool import LARGE, Spool
 
 OURS = frozenset({"x-spam-flag"})
@@ -21,6 +24,20 @@ def test_a_forged_header_is_removed_wherever_the_first_piece_ends():
         with closing(Spool()) as spool:
             spool.write(filler + forged + b"\r\nThe body\r\n")
             assert b"".join(spool.edited(OURS, [])) == filler + b"\r\nThe body\r\n"
+
+
+def test_editing_in_small_pieces_gives_what_editing_at_once_does(monkeypatch):
+    monkeypatch.setattr(spool_module, "LARGE", 32)
+    rng, add = random.Random(1), [("Ours", "1")]
+    starts = [b"A:", b"From:", b"X-Spam-Flag:", b"x-spam-flag :", b"X-Spam-Flags:", b" ", b"\t"] * 4 + [b""]
+    for _ in range(3000):
+        lines = [rng.choice(starts) + b"v" * rng.choice([0, 1, rng.randrange(90)]) for _ in range(12)]
+        raw = b"\r\n".join([*lines, b""])
+        with closing(Spool()) as spool:
+            spool.write(raw)
+            pieces = list(spool.edited(OURS, add))
+        assert b"".join(pieces) == b"".join(replace_headers(raw, OURS, add))
+        assert max(map(len, pieces)) < 64
 
 
 def test_bytes_past_the_limit_are_counted_and_dropped():
