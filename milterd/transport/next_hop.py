@@ -23,6 +23,7 @@ _QUIET_SECONDS = 0.1
 _LINKS_HELD = 48  # over all workers
 _CONNECTING_AT_ONCE = 16  # a burst past Postfix's listen queue would wait seconds for TCP to try again
 _EXTENSIONS_SECONDS = 60
+_EXTENSIONS_WAIT_SECONDS = 5
 _HOSTNAME = re.compile(r"[A-Za-z0-9._-]{1,255}")
 
 
@@ -44,11 +45,11 @@ class NextHop:
         self._asking: asyncio.Task[None] | None = None
 
     async def refresh_extensions(self) -> None:
-        """Ask the next hop, unless it was asked lately. If it is down, the first MAIL will say so."""
+        """Ask the next hop, unless it was asked lately. If it is down or hung, the first MAIL will say so."""
         if time.monotonic() > self._extensions_expire:
             if not self._asking or self._asking.done():
                 self._asking = asyncio.create_task(self._ask_extensions())
-            await asyncio.shield(self._asking)
+            await asyncio.wait([self._asking], timeout=_EXTENSIONS_WAIT_SECONDS)
 
     async def connect(self) -> Link:
         """A new link that has been greeted."""

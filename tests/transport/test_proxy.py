@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 from structlog.testing import capture_logs
 
+from milterd.transport import next_hop
 from tests.rigs.doors import ALICE, BOB, body_of, connect, letter, listener_for, send, serving, values_of
 from tests.rigs.ports import wait_for
 from tests.rigs.sink import EXTENSIONS, HANG_UP, SILENCE
@@ -97,6 +98,15 @@ def test_a_next_hop_that_hangs_is_given_up_on(opened, sink, step):
     sink.answer = lambda command: SILENCE if command.startswith(step) else None
     with opened("lmtp", forward_timeout=0.2) as listener:
         assert send(listener, letter()) == [451]
+
+
+def test_a_next_hop_that_hangs_does_not_hold_up_our_greeting(opened, sink, monkeypatch):
+    monkeypatch.setattr(next_hop, "_EXTENSIONS_WAIT_SECONDS", 0.01)
+    sink.answer = lambda command: SILENCE
+    with opened("front") as listener, connect(listener) as client:
+        assert client.has_extn("8bitmime")
+        assert wait_for(lambda: sink.commands)
+        assert sink.open_connections
 
 
 def test_a_250_in_place_of_354_is_not_taken_for_delivery(opened, sink):
