@@ -8,12 +8,12 @@ import mmap
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate, product
-from typing import Literal, get_args
-
-from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.registry import Collector
+from typing import TYPE_CHECKING, Literal, get_args
 
 from milterd.config.serving import DoorKind
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
 
 Outcome = Literal["passed", "flagged", "unscored", "rejected", "undelivered"]
 Fault = Literal["next_hop", "store", "scoring", "connection_limit", "process_died"]
@@ -40,14 +40,18 @@ class Meter:
         self._cells[_COLUMNS[fault]] += 1
 
 
-class Metrics(Collector):
+class Metrics:
+    """A collector, in Prometheus's sense."""
+
     def __init__(self, rows: int = 1) -> None:
         self._cells = memoryview(mmap.mmap(-1, rows * len(_COLUMNS) * 8)).cast("d")
 
     def meter(self, row: int = 0) -> Meter:
         return Meter(self._cells[row * len(_COLUMNS) : (row + 1) * len(_COLUMNS)])
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily  # workers do without
+
         total = {key: sum(self._cells[at :: len(_COLUMNS)]) for key, at in _COLUMNS.items()}
         messages = CounterMetricFamily(
             "milterd_messages", "Messages, by what became of them.", labels=("door", "outcome")

@@ -1,1 +1,1 @@
-"""The daemon: a supervisor that holds the sockets, workers that serve mail, and one background process."""
+"""The daemon: a supervisor that holds the sockets, workers that serve mail, and a background process."""

@@ -1,4 +1,7 @@
-"""The one process that serves no mail: it runs the learner, expires old lessons, and answers Prometheus."""
+"""The one process that serves no mail: it runs the learner, expires old lessons, and answers Prometheus.
+
+With no learner and no metrics it would only sleep, so then the supervisor starts it for each expiry.
+"""
 
 import signal
 import socket
@@ -8,7 +11,6 @@ from contextlib import suppress
 from functools import partial
 
 import structlog
-from prometheus_client import CollectorRegistry, MetricsHandler
 
 from milterd.config import Config
 from milterd.errors import MilterdError
@@ -25,15 +27,27 @@ _STOP_SECONDS = 5  # the store commits whole or not at all, so work that is cut 
 _SCRAPE_SECONDS = 5
 
 
+def is_resident(config: Config) -> bool:
+    return bool(config.imap or config.metrics.address)
+
+
 def run_background(
     config: Config, scraped: Sequence[socket.socket], metrics: Metrics, supervisor: socket.socket
 ) -> None:
-    """Returns on SIGTERM, or when the supervisor has died."""
+    """Returns on SIGTERM, when the supervisor has died, or after one expiry unless it `is_resident`."""
     stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: supervisor.shutdown(socket.SHUT_RD))
+
+    def leave(*_: object) -> None:
+        supervisor.shutdown(socket.SHUT_RD)
+
+    def expire_and_leave() -> None:
+        _attempt("expiry", partial(_open_and_expire, config))
+        leave()
+
+    signal.signal(signal.SIGTERM, leave)
     for listening in scraped:
         _start(partial(_answer_scrapes, listening, metrics))
-    chores = _start(partial(keep_house, config, stop))
+    chores = _start(partial(keep_house, config, stop) if is_resident(config) else expire_and_leave)
     with suppress(OSError):
         supervisor.recv(1)
     stop.set()
@@ -79,15 +93,21 @@ def _keep_trying(
     delay = first
     while not stop.wait(delay):
         delay = every
-        try:
-            work()
-        except MilterdError as error:
-            log.error(f"{name} failed, and will be tried again", cause=str(error))
-        except Exception:
-            log.exception(f"{name} failed, and will be tried again")
+        _attempt(name, work)
+
+
+def _attempt(name: str, work: Callable[[], None]) -> None:
+    try:
+        work()
+    except MilterdError as error:
+        log.error(f"{name} failed, and will be tried again", cause=str(error))
+    except Exception:
+        log.exception(f"{name} failed, and will be tried again")
 
 
 def _answer_scrapes(listening: socket.socket, metrics: Metrics) -> None:
+    from prometheus_client import CollectorRegistry, MetricsHandler  # only this process pays its memory
+
     registry = CollectorRegistry()
     registry.register(metrics)
     handler = MetricsHandler.factory(registry)

@@ -18,6 +18,7 @@ log = structlog.get_logger()
 Role = Literal["worker", "background"]
 
 SUPERVISOR_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD)
+CLEAN_EXIT = "exit status 0"
 
 
 @dataclass(eq=False)

@@ -1,6 +1,7 @@
 """Read and check every file that serving needs, before any worker starts.
 
-Workers inherit the result. So one that replaces a dead worker starts even if a file has been broken since.
+Workers inherit the aliases and certificates, so one that replaces a dead worker starts even if those files
+have been broken since. It reads the rules itself, and delivers unscored until they load.
 """
 
 from collections.abc import Mapping

@@ -17,8 +17,8 @@ from contextlib import suppress
 import structlog
 
 from milterd.config import Config, load_config
-from milterd.daemon.background import run_background
-from milterd.daemon.child import SUPERVISOR_SIGNALS, Child, Role, fork
+from milterd.daemon.background import EXPIRY_SECONDS, FIRST_EXPIRY_SECONDS, is_resident, run_background
+from milterd.daemon.child import CLEAN_EXIT, SUPERVISOR_SIGNALS, Child, Role, fork
 from milterd.daemon.listening import Listening
 from milterd.daemon.preflight import Checked, check_servable
 from milterd.daemon.systemd import Notifier, passed_sockets
@@ -55,6 +55,7 @@ class _Supervisor:
         self._signals, self._signal_sender = socket.socketpair()
         self._must_stop = self._must_reload = False
         self._restart_at = 0.0
+        self._expire_at = time.monotonic() + FIRST_EXPIRY_SECONDS
 
     def run(self) -> None:
         self._signal_sender.setblocking(False)
@@ -65,13 +66,13 @@ class _Supervisor:
             self._adopt(self._checked)
             config = self._checked.config
             doors = " ".join(f"{listener.door}={listener.address}" for listener in config.listen)
-            self._replace_the_dead()
+            self._start_the_missing()
             self._notifier.ready()
             log.info("ready", doors=doors, workers=config.workers, pid=os.getpid())
             while not self._must_stop:
                 if self._must_reload:
                     self._reload()
-                self._replace_the_dead()
+                self._start_the_missing()
                 self._watch()
         finally:
             self._stop()
@@ -131,13 +132,15 @@ class _Supervisor:
         self._children.append(child := fork(role, row, work, private))
         return child
 
-    def _replace_the_dead(self) -> None:
+    def _start_the_missing(self) -> None:
         if time.monotonic() < self._restart_at:
             return
         workers = sum(child.role == "worker" and not child.is_leaving for child in self._children)
         missing: list[Role] = ["worker"] * (self._checked.config.workers - workers)
-        if not any(child.role == "background" for child in self._children):  # never two learners
+        is_due = is_resident(self._checked.config) or time.monotonic() > self._expire_at
+        if is_due and not any(child.role == "background" for child in self._children):  # never two learners
             missing.append("background")
+            self._expire_at = time.monotonic() + EXPIRY_SECONDS
         try:
             for role in missing:
                 self._start(role, self._checked)
@@ -159,7 +162,8 @@ class _Supervisor:
                 child.hear()
             if ending := child.ending():
                 self._children.remove(child)
-                if not child.is_leaving and not self._must_stop:
+                has_finished = child.role == "background" and ending == CLEAN_EXIT
+                if not (has_finished or child.is_leaving or self._must_stop):
                     log.error("a process died", role=child.role, pid=child.pid, cause=ending)
                     self._metrics.meter().fault("process_died")
                     self._restart_at = child.started + _RESTART_SECONDS

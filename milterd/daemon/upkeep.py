@@ -22,6 +22,11 @@ _RETRY_SECONDS = 2
 _FILES_SECONDS = 1
 _TALLY_SECONDS = 3
 _LAST_TALLY_SECONDS = 10
+# Scored before any mail, which would wait for what is loaded on first use, such as the Public Suffix List.
+_WARM_UP = (
+    b"From: a@example.org\r\nSubject: =?latin1?q?=E9?=\r\nContent-Type: text/html\r\n\r\n"
+    b'<a href="https://www.example.org/">Hello</a>\r\n'
+)
 
 
 class Upkeep:
@@ -84,7 +89,8 @@ class Upkeep:
 
     def _open(self) -> None:
         try:
-            self._screen.filter = Filter.open(self._screen.config, download=False)
+            filter = self._screen.filter = Filter.open(self._screen.config, download=False)
+            filter.headers(reading := filter.read(_WARM_UP), filter.score(reading))
         finally:
             self.has_tried.set()
 

@@ -12,7 +12,6 @@ from functools import partial
 from milterd.config.serving import Listener
 from milterd.transport.behind import BehindSession, LmtpSession
 from milterd.transport.certificate import Certificate
-from milterd.transport.client_name import ClientNames
 from milterd.transport.door import Door
 from milterd.transport.front import FrontSession
 from milterd.transport.milter import MilterConnection
@@ -40,8 +39,10 @@ async def open_door(
     next_hop = NextHop(listener, screen.config.workers)
     door.on_close.callback(next_hop.close)
     if listener.door == "front":
+        from milterd.transport.client_name import ClientNames  # dnspython takes 4 MB in each process
+
         names = ClientNames(screen.config.dkim.resolver)
-        await door.open(partial(FrontSession, door, next_hop, certificate, names), sockets)
+        await door.open(partial(FrontSession, door, next_hop, certificate, names.of), sockets)
     else:
         session = LmtpSession if listener.door == "lmtp" else BehindSession
         await door.open(partial(session, door, next_hop), sockets)

@@ -6,25 +6,18 @@ Behind XCLIENT, Postfix looks nothing up. With no name, `reject_unknown_client_h
 import asyncio
 import ipaddress
 import re
-from typing import NamedTuple
 
 import dns.asyncresolver
 import dns.exception
 import dns.resolver
 
 from milterd.config.endpoint import Endpoint
+from milterd.transport.introduction import ClientName
 
 LOOKUP_SECONDS = 5
 
 # Postfix refuses an XCLIENT whose name it finds invalid or numeric.
 _VALID = re.compile(r"(?![\d.]+$)(?:(?!-)[\w-]{1,63}(?<!-)(?:\.|$))+", re.ASCII)
-
-
-class ClientName(NamedTuple):
-    confirmed: str = ""
-    reverse: str = ""
-    #: A look-up failed for now, so Postfix should defer where it would reject.
-    may_exist: bool = False
 
 
 class ClientNames:
@@ -37,7 +30,7 @@ class ClientNames:
         """Never raises."""
         if address in ("127.0.0.1", "::1"):
             return ClientName("localhost", "localhost")
-        if not address or (ipaddress.ip_address(address).is_loopback and not self._server):
+        if not address or address.startswith("127."):
             return ClientName()  # RFC 6303 §4.2: no DNS server knows more
         name = ""
         try:

@@ -5,14 +5,14 @@
 import email.utils
 import re
 import time
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 
 from aiosmtpd.smtp import syntax
 
 from milterd.transport.certificate import Certificate
-from milterd.transport.client_name import ClientName, ClientNames
 from milterd.transport.door import Door
-from milterd.transport.introduction import Client, introduce
+from milterd.transport.introduction import Client, ClientName, introduce
 from milterd.transport.link import Link
 from milterd.transport.next_hop import NextHop
 from milterd.transport.proxy import ProxySession
@@ -34,11 +34,15 @@ class FrontSession(ProxySession):
     )  # fmt: skip
 
     def __init__(
-        self, door: Door, next_hop: NextHop, certificate: Certificate | None, names: ClientNames
+        self,
+        door: Door,
+        next_hop: NextHop,
+        certificate: Certificate | None,
+        name_of: Callable[[str], Awaitable[ClientName]],
     ) -> None:
         super().__init__(door, next_hop)
         self._certificate = certificate
-        self._names = names
+        self._name_of = name_of
         self._name: ClientName | None = None
         self._errors = self._commands = 0
 
@@ -52,7 +56,7 @@ class FrontSession(ProxySession):
 
     async def new_link(self) -> Link:
         if self._name is None:
-            self._name = await self._names.of(self.address)
+            self._name = await self._name_of(self.address)
         link = self.next_hop.take(None) or await self.next_hop.connect()
         try:
             await introduce(link, self.client, self._name)

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from milterd.transport.client_name import ClientName
 from milterd.transport.link import Link, NextHopError
 
 XFORWARD_ATTRIBUTES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
@@ -28,6 +27,13 @@ class Client(NamedTuple):
     address: str
     helo: str
     is_extended: bool
+
+
+class ClientName(NamedTuple):
+    confirmed: str = ""
+    reverse: str = ""
+    #: A look-up failed for now, so Postfix should defer where it would reject.
+    may_exist: bool = False
 
 
 def require_xclient(extensions: Mapping[str, str]) -> list[str]:

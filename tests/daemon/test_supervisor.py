@@ -11,6 +11,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from milterd.config import load_config
+from milterd.filter import Filter, Label
 from milterd.store import Store
 from tests.rigs.daemon import Daemon, door_toml
 from tests.rigs.doors import ALICE, MILTER_HELLO, ask_milter, connect, letter, milter_packets, send, values_of
@@ -31,6 +32,13 @@ def port():
 
 def is_gone(process):
     return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+def hurried(constant, seconds):
+    """A wrapper that runs the daemon with one of the supervisor's times changed."""
+    change = f"from milterd.daemon import supervisor; supervisor.{constant} = {seconds}"
+    program = f"{change}; from milterd.cli import main; main()"
+    return ["sh", "-c", f'shift 3; exec "{sys.executable}" -c "{program}" "$@"', "sh"]
 
 
 def scrape(port):
@@ -88,11 +96,8 @@ def test_a_worker_is_replaced_even_after_the_alias_file_was_broken(tmp_path, por
 
 
 def test_a_worker_that_hangs_is_replaced(tmp_path, port):
-    impatient = (
-        "from milterd.daemon import supervisor as s; s.HUNG_SECONDS = 5; from milterd.cli import main; main()"
-    )
     daemon = Daemon(tmp_path, door_toml("milter", port))
-    daemon.start(["sh", "-c", f'shift 3; exec "{sys.executable}" -c "{impatient}" "$@"', "sh"])
+    daemon.start(hurried("HUNG_SECONDS", 5))
     try:
         for child in daemon.children():
             child.suspend()
@@ -100,6 +105,29 @@ def test_a_worker_that_hangs_is_replaced(tmp_path, port):
         assert "killing a worker that hangs" in daemon.log()
     finally:
         daemon.kill()
+
+
+def test_with_no_learner_and_no_metrics_a_process_lives_only_while_it_expires(tmp_path, port):
+    daemon = Daemon(tmp_path, "[store]\nmax_lessons = 10\n" + door_toml("milter", port))
+    with Filter.open(load_config(daemon.config)) as filter:
+        for n in range(20):
+            filter.learn(letter(subject=f"Number {n}"), Label(n % 2))
+    daemon.start(hurried("FIRST_EXPIRY_SECONDS", 0))
+    try:
+        daemon.wait_for_log("expired old lessons")
+        wait_for(lambda: len(daemon.children()) == 1)
+        assert daemon.stop() == 0
+        assert " error " not in daemon.log()
+    finally:
+        daemon.kill()
+
+
+def test_a_milter_loads_what_mail_needs_before_any_comes_and_no_library_that_it_does_not_need(tmp_path, port):
+    daemon = Daemon(tmp_path, door_toml("milter", port))
+    daemon.start(env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    daemon.kill()
+    imported = {line.rpartition("|")[2].strip() for line in daemon.log().splitlines()}
+    assert imported & {"publicsuffixlist", "dns", "prometheus_client", "imapclient"} == {"publicsuffixlist"}
 
 
 def test_no_child_outlives_a_killed_supervisor(tmp_path, port):

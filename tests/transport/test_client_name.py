@@ -8,13 +8,15 @@ import dns.rrset
 import pytest
 
 from milterd.config.endpoint import Endpoint
-from milterd.transport.client_name import ClientName, ClientNames
+from milterd.transport.client_name import ClientNames
+from milterd.transport.introduction import ClientName
 
 ZONE = {
     "1.2.0.192.in-addr.arpa.": "MX.example.net.",
     "2.2.0.192.in-addr.arpa.": "mx.example.net.",
     "3.2.0.192.in-addr.arpa.": r"a\032b.example.net.",
     "4.2.0.192.in-addr.arpa.": dns.rcode.SERVFAIL,
+    "9.0.0.127.in-addr.arpa.": dns.rcode.SERVFAIL,
     "mx.example.net.": "192.0.2.1",
 }
 
@@ -38,6 +40,7 @@ def answer(request, client, _):
         ("192.0.2.3", ClientName()),
         ("192.0.2.4", ClientName(may_exist=True)),
         ("2001:db8::5", ClientName()),
+        ("127.0.0.9", ClientName()),
     ],
 )
 def test_a_name_counts_only_if_it_leads_back_to_the_address(address, name):
