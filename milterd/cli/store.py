@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from milterd.cli.options import PATH, current_config, mailbox_of
-from milterd.cli.terminal import printable, warn
+from milterd.cli.terminal import printable, warn, with_progress
 from milterd.config import Config
 from milterd.config.schema import build
 from milterd.config.scoring import StoreSettings
@@ -101,7 +101,7 @@ def replay() -> None:
       milterd store replay
     """
     with _existing_filter(current_config()) as spam_filter:
-        click.echo(f"{spam_filter.replay():,} lessons replayed")
+        click.echo(f"{spam_filter.replay(with_progress):,} lessons replayed")
 
 
 def _existing_filter(config: Config) -> Filter:

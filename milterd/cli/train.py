@@ -49,7 +49,7 @@ def train(user: str | None, spam: tuple[Path, ...], ham: tuple[Path, ...], corpu
                 warn(f"skipped {mail.name}: {mail.cause}")
 
     with Filter.open(config) as spam_filter:
-        outcomes = spam_filter.train(readable_mail(), mailbox_of(config, user))
+        outcomes = spam_filter.train(readable_mail(), mailbox_of(config, user), progress=with_progress)
         if not outcomes:
             raise MilterdError(
                 f"no readable mail in {', '.join(map(str, filter(None, [*spam, *ham, corpus])))}"

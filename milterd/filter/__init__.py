@@ -28,7 +28,7 @@ from milterd.filter.explanation import Explanation, Reason, RuleWorth, explanati
 from milterd.filter.memory import Memory
 from milterd.filter.order import DAY, surviving
 from milterd.filter.stamp import STAMP_HEADER, Stamp, read_stamp, write_stamp
-from milterd.filter.teacher import Outcome, Teacher
+from milterd.filter.teacher import Outcome, Progress, Teacher, quietly
 from milterd.filter.verdict import Reading, Verdict
 from milterd.message.read import Message, read_message
 from milterd.store import Store
@@ -188,12 +188,16 @@ class Filter:
         return self._teacher.learn(reading.identity, reading.features, Label(label), user or "", origin)
 
     def train(
-        self, mail: Iterable[tuple[Label, bytes]], user: str | None = None, origin: Origin = Origin.TRAINING
+        self,
+        mail: Iterable[tuple[Label, bytes]],
+        user: str | None = None,
+        origin: Origin = Origin.TRAINING,
+        progress: Progress = quietly,
     ) -> Counter[Outcome]:
         """Learn many messages, in an order that suits the classifier. Only their features are held."""
         readings = ((self.read(raw), label) for label, raw in mail)
         run = [(reading.identity, reading.features, Label(label)) for reading, label in readings]
-        return self._teacher.train(run, user or "", origin)
+        return self._teacher.train(run, user or "", origin, progress)
 
     def forget(self, mail: bytes | Reading, user: str | None = None) -> bool:
         return bool(self._teacher.forget([self._reading(mail).identity], user or ""))
@@ -221,11 +225,11 @@ class Filter:
                 self._teacher.replay(kept)
         return len(lessons) - len(kept)
 
-    def replay(self) -> int:
+    def replay(self, progress: Progress = quietly) -> int:
         """Weigh every lesson again, as after a change of method. Returns how many there are."""
         with self.transaction():
             lessons = self.store.ledger.all_live()
-            self._teacher.replay(lessons)
+            self._teacher.replay(lessons, progress)
         return len(lessons)
 
     def erase(self, user: str) -> int:
@@ -250,12 +254,7 @@ class Filter:
         return stamp.dkim if stamp else None
 
     def _personal(self, user: str | None) -> PersonalModel | None:
-        if not user:
-            return None
-        with self._memory.lock:
-            if self._memory.models.is_loaded(user):
-                return self._memory.models.personal(user)
-        return self._memory.load(user)
+        return self._memory.load(user) if user else None
 
     def _evidence(self, reading: Reading, model: PersonalModel | None) -> SiteEvidence:
         models = self._memory.models

@@ -77,6 +77,7 @@ class Memory:
         self.position = Position(0, 0)
         self.models = self.empty_models(budget)
         self._unloaded: list[str] = []
+        self._reconnections = store.database.reconnections
         self.catch_up()
 
     def empty_models(self, budget: float) -> Models:
@@ -86,6 +87,8 @@ class Memory:
     def catch_up(self) -> None:
         """Read the ledger's tail; after a replay, or when far behind, start again from the snapshot."""
         with self._store.database.transaction(write=False):
+            if self._reconnections != self._store.database.reconnections:
+                self._reconnections, self.position = self._store.database.reconnections, Position(0, 0)
             position = self._store.ledger.position()
             if position == self.position:
                 return
@@ -119,10 +122,12 @@ class Memory:
             self._unloaded = list(site.personal_lessons)
 
     def load(self, user: str) -> PersonalModel | None:
-        """Bring one personal model into memory."""
+        """One personal model, from the ledger if it is not in memory."""
+        with self.lock:
+            if self.models.is_loaded(user):
+                return self.models.personal(user)
         with self._store.database.transaction(write=False):
-            if self._store.ledger.position().generation != self.position.generation:
-                self.catch_up()
+            self.catch_up()
             if self.models.is_loaded(user):
                 with self.lock:
                     return self.models.personal(user)

@@ -3,9 +3,11 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +24,17 @@ from milterd.store.tallies import MISSED, RESCUED, day_of
 # From this many lessons on, a run counts as bulk training.
 _BULK = 50
 _LESSONS_A_TRANSACTION = 2_000
+# SQLite has no queue of writers. One that waits looks every 0.1 s, and gets a turn only in a pause.
+_SECONDS_BETWEEN_PAUSES, _PAUSE_SECONDS = 3, 0.12
 _ROWS_BETWEEN_SNAPSHOTS = 300
+
+_Taught = tuple[bytes, Features, Label]
+#: Passes long work through, with a word for what is being done to it.
+Progress = Callable[[Iterable[Any], str], Iterable[Any]]
+
+
+def quietly(items: Iterable[Any], doing: str) -> Iterable[Any]:
+    return items
 
 
 class Outcome(Enum):
@@ -103,43 +115,60 @@ class Teacher:
             return forgotten
 
     def train(
-        self, run: Sequence[tuple[bytes, Features, Label]], mailbox: str, origin: Origin
+        self, run: Sequence[_Taught], mailbox: str, origin: Origin, progress: Progress
     ) -> Counter[Outcome]:
-        """Learn a run of messages, interleaved. A run of one class is mixed in with the rest by a replay."""
+        """Learn a run of messages, interleaved."""
         # The last word on a message stands, so that a run with both labels for it is stable when repeated.
         distinct = list({identity: (identity, features, label) for identity, features, label in run}.values())
         outcomes = Counter({Outcome.KNOWN: len(run) - len(distinct)})
         labels = [label for _, _, label in distinct]
         ordered = [distinct[at] for at in interleaved(labels)]
-        lopsided = origin is Origin.TRAINING and 10 * min(
-            labels.count(Label.HAM), labels.count(Label.SPAM)
-        ) < len(labels)
-        if not lopsided:
-            for start in range(0, len(ordered), _LESSONS_A_TRANSACTION):
-                # Other writers get a turn in between.
-                with self.transaction(snapshot=start + _LESSONS_A_TRANSACTION >= len(ordered)):
-                    some = ordered[start : start + _LESSONS_A_TRANSACTION]
-                    outcomes.update(self.learn(*one, mailbox, origin) for one in some)
-            return +outcomes
-        with self.transaction():
-            site = self._memory.models.site
-            known, others = sum(site.lessons), site.lessons[ordered[len(ordered) // 2][2].other]
-            if mailbox and site.ready and len(ordered) < _BULK:
-                origin = Origin.CORRECTION  # a few messages for one user are meant to stick
-            may_replay = others and origin is Origin.TRAINING and not self._memory.models.plain
-            # A few lessons are a block too, when the store is small.
-            enough = min(_BULK, max(known // 2, 5))
-            before = self._ledger.all_live() if may_replay and len(ordered) >= enough else None
-            outcomes.update(self.learn(*one, mailbox, origin) for one in ordered)
-            if before is not None and outcomes[Outcome.LEARNED] + outcomes[Outcome.RELABELLED] >= enough:
-                self.replay(self._ledger.all_live(), before=before)
+        if origin is Origin.TRAINING and 10 * min(map(labels.count, Label)) < len(labels):
+            return outcomes + self._train_one_class(ordered, mailbox, progress)
+        waiting: Iterator[_Taught] = iter(progress(ordered, "learning"))
+        began = time.monotonic()
+        for left in range(len(ordered), 0, -_LESSONS_A_TRANSACTION):
+            if time.monotonic() - began > _SECONDS_BETWEEN_PAUSES:
+                time.sleep(_PAUSE_SECONDS)
+                began = time.monotonic()
+            last = left <= _LESSONS_A_TRANSACTION
+            with self.transaction(snapshot=last):
+                outcomes.update(
+                    self.learn(*one, mailbox, origin) for one in islice(waiting, _LESSONS_A_TRANSACTION)
+                )
         return +outcomes
 
-    def replay(self, lessons: Sequence[Lesson], *, before: Sequence[Lesson] = ()) -> None:
+    def _train_one_class(self, run: Sequence[_Taught], mailbox: str, progress: Progress) -> Counter[Outcome]:
+        """A few messages for one user are meant to stick. Many are mixed in with the rest by a replay."""
+        with self.transaction():
+            site = self._memory.models.site
+            if mailbox and site.ready and len(run) < _BULK:
+                return Counter(self._correct(*one, mailbox) for one in run)
+            may_replay = site.lessons[run[len(run) // 2][2].other] and not self._memory.models.plain
+            # A few lessons are a block too, when the store is small.
+            enough = min(_BULK, max(sum(site.lessons) // 2, 5))
+            before = self._ledger.all_live() if may_replay and len(run) >= enough else None
+            waiting: Iterable[_Taught] = progress(run, "learning")
+            outcomes = Counter(self.learn(*one, mailbox, Origin.TRAINING) for one in waiting)
+            if before is not None and outcomes[Outcome.LEARNED] + outcomes[Outcome.RELABELLED] >= enough:
+                self.replay(self._ledger.all_live(), progress, before=before)
+            return outcomes
+
+    def _correct(self, identity: bytes, features: Features, label: Label, mailbox: str) -> Outcome:
+        """Training on a message twice changes nothing, whatever the size of either run."""
+        earlier = self._ledger.live(mailbox, identity)
+        trained = earlier and earlier.label is label and earlier.origin is Origin.TRAINING
+        return self.learn(
+            identity, features, label, mailbox, Origin.TRAINING if trained else Origin.CORRECTION
+        )
+
+    def replay(
+        self, lessons: Sequence[Lesson], progress: Progress = quietly, *, before: Sequence[Lesson] = ()
+    ) -> None:
         """Learn `lessons` again from nothing, as the whole of a new generation. Call it in a transaction."""
         models = self._memory.empty_models(math.inf)
         weighed = []
-        for draft, features in self._ledger.with_features(replay_order(lessons)):
+        for draft, features in progress(self._ledger.with_features(replay_order(lessons)), "replaying"):
             model = models.personal(draft.mailbox)
             weighed.append(weigh(self._method, models.site, model, draft, features, draft.standing))
             models.add([(weighed[-1], features)])

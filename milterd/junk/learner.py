@@ -23,6 +23,7 @@ from milterd.filter import Filter
 from milterd.junk.accounts import Accounts
 from milterd.junk.status import read_status, write_status
 from milterd.junk.visit import Visit
+from milterd.store.database import ReplacedError
 
 _TICK = 0.5
 _LONGEST_BACK_OFF = 900
@@ -121,7 +122,10 @@ class Schedule:
 
 
 def run_learner(config: Config, filter: Filter, stop: threading.Event) -> None:
-    """Poll until `stop` is set, and only while this process is the store's one learner."""
+    """Poll until `stop` is set, and only while this process is the store's one learner.
+
+    Raises ReplacedError when `filter` must be opened again.
+    """
     settings = imap_settings(config)
     schedule = Schedule(settings.interval)
     waiting: queue.SimpleQueue[tuple[_Round, str] | None] = queue.SimpleQueue()
@@ -140,30 +144,34 @@ def run_learner(config: Config, filter: Filter, stop: threading.Event) -> None:
     for worker in workers:
         worker.start()
     this_round, renew_at = None, 0.0
-    while not stop.is_set():
-        if time.monotonic() >= renew_at:
-            renew_at = time.monotonic() + settings.interval
-            leading = _lead(filter, leading)
-            if leading:
-                this_round = _next_round(config, filter, stop) or this_round
-        while not reports.empty():
-            schedule.give_back(reports.get(), time.monotonic())
-        if leading and this_round:
-            for login in schedule.take(this_round.accounts.logins, time.monotonic()):
-                waiting.put((this_round, login))
-        stop.wait(min(_TICK, settings.interval / 20))
-    for _ in workers:
-        waiting.put(None)
-    deadline = time.monotonic() + _STOP_SECONDS
-    for worker in workers:
-        worker.join(max(0, deadline - time.monotonic()))
-    with suppress(StoreError):
-        filter.store.resign()
+    try:
+        while not stop.is_set():
+            if time.monotonic() >= renew_at:
+                renew_at = time.monotonic() + settings.interval
+                leading = _lead(filter, leading)
+                if leading:
+                    this_round = _next_round(config, filter, stop) or this_round
+            while not reports.empty():
+                schedule.give_back(reports.get(), time.monotonic())
+            if leading and this_round:
+                for login in schedule.take(this_round.accounts.logins, time.monotonic()):
+                    waiting.put((this_round, login))
+            stop.wait(min(_TICK, settings.interval / 20))
+    finally:
+        for _ in workers:
+            waiting.put(None)
+        deadline = time.monotonic() + _STOP_SECONDS
+        for worker in workers:
+            worker.join(max(0, deadline - time.monotonic()))
+        with suppress(StoreError):
+            filter.store.resign()
 
 
 def _lead(filter: Filter, was_leading: bool) -> bool:
     try:
         leading = filter.store.lead()
+    except ReplacedError:
+        raise  # waiting would not help
     except StoreError as error:
         log.warning("learner is waiting for the store", cause=str(error))
         return False

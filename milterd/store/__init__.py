@@ -17,15 +17,16 @@ from milterd.store.tallies import Tallies
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.ledger = Ledger(database)
         self.snapshots = Snapshots(database)
         self.places = Places(database)
         self.tallies = Tallies(database)
         try:
-            self.secret = bytes.fromhex(self._checked_meta()["secret"])
+            secret = self._checked_meta()["secret"]
         except BaseException:
             database.close()
             raise
+        self.secret = bytes.fromhex(secret)
+        self.ledger = Ledger(database, secret)
 
     @classmethod
     def open(cls, settings: StoreSettings, *, create: bool = True) -> Self:
@@ -41,6 +42,8 @@ class Store:
 
     def lead(self) -> bool:
         """Take or keep the lock that only one learner holds, across processes and hosts."""
+        with self.database.transaction(write=False):
+            self.ledger.position()  # a store that was replaced has no leader
         return self.database.lead()
 
     def resign(self) -> None:

@@ -11,6 +11,13 @@ from milterd.errors import StoreError
 Row = tuple[Any, ...]
 
 
+class ReplacedError(StoreError):
+    """What was opened is the store no longer. Only opening it again helps."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name}: the store was removed or replaced while in use")
+
+
 class Database(ABC):
     """One connection, which threads take turns on. Every failure is a StoreError that names the store."""
 
@@ -19,6 +26,10 @@ class Database(ABC):
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self._depth = 0
+        #: Each time, the server may have come back with another history: a backup's, or a standby's.
+        self.reconnections = 0
+        #: What the running transaction need not ask twice.
+        self.noted: dict[object, int] = {}
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
@@ -86,3 +97,5 @@ class Database(ABC):
                 raise
             finally:
                 self._depth -= 1
+                if outermost:
+                    self.noted.clear()

@@ -15,7 +15,7 @@ import numpy as np
 
 from milterd.bayes import Features, Label, Mark
 from milterd.errors import StoreError
-from milterd.store.database import Database, Row
+from milterd.store.database import Database, ReplacedError, Row
 from milterd.store.lesson import Entry, Lesson, Origin, Standing
 
 _COLUMNS = ", ".join(Lesson._fields)
@@ -34,15 +34,20 @@ class Position(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, secret: str) -> None:
+        """No two stores have the same `secret`, unless one is a copy."""
+        self._database, self._secret = database, secret
         self._checks: dict[int, frozenset[int]] = {}
 
     def position(self) -> Position:
-        generation, seq = self._database.query(
-            "SELECT value, (SELECT max(seq) FROM ledger) FROM meta WHERE name = 'generation'"
-        )[0]
-        return Position(int(generation), seq or 0)
+        rows = self._database.query(
+            "SELECT value, (SELECT coalesce(max(seq), 0) FROM ledger) FROM meta "
+            "WHERE name = 'generation' AND (SELECT value FROM meta WHERE name = 'secret') = ?",
+            [self._secret],
+        )
+        if not rows:
+            raise ReplacedError(self._database.name)
+        return Position(*map(int, rows[0]))
 
     def live(self, mailbox: str, message: bytes) -> Lesson | None:
         rows = self._database.query(
@@ -93,15 +98,22 @@ class Ledger:
 
     def append(self, after: int, lessons: Sequence[Lesson], table: str = "ledger") -> None:
         sql = f"INSERT INTO {table} (seq, {_COLUMNS}) VALUES (?{', ?' * len(Lesson._fields)})"
-        self._database.execute_many(sql, starmap(_row, enumerate(lessons, after + 1)))
+        if len(lessons) == 1:  # a batch costs PostgreSQL a round trip more
+            self._database.query(sql, _row(after + 1, lessons[0]))
+        else:
+            self._database.execute_many(sql, starmap(_row, enumerate(lessons, after + 1)))
 
     def add_features(self, features: Features) -> int:
+        """Call it in a transaction."""
         checks_id, members = _packed_checks(features.checks)
-        self._database.query("INSERT INTO checks VALUES (?, ?) ON CONFLICT DO NOTHING", [checks_id, members])
-        number = int(self._database.value("SELECT max(id) FROM features") or 0) + 1
+        database, noted = self._database, self._database.noted
+        if checks_id not in noted:
+            database.query("INSERT INTO checks VALUES (?, ?) ON CONFLICT DO NOTHING", [checks_id, members])
+        number = (noted.get("features") or database.value("SELECT max(id) FROM features") or 0) + 1
+        noted[checks_id] = noted["features"] = number
         marks = _pack(list(chain(*features.marks)))
         row = [number, features.keys.tobytes(), features.repeats.tobytes(), marks, checks_id]
-        self._database.query("INSERT INTO features VALUES (?, ?, ?, ?, ?)", row)
+        database.query("INSERT INTO features VALUES (?, ?, ?, ?, ?)", row)
         return number
 
     def start_generation(self, lessons: Sequence[Lesson], *, before: Sequence[Lesson] = ()) -> Position:

@@ -44,6 +44,7 @@ class PostgresDatabase(Database):
                 # Never inside a transaction: its remaining statements would commit by themselves.
                 if self._connection is None or (self._connection.closed and not self.in_transaction):
                     self._leading = False
+                    self.reconnections += self._connection is not None
                     self._connection = psycopg.connect(autocommit=True, **self._options)
                     # The server, too, must notice a host that vanished while it held a lock.
                     self._connection.execute("SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5")

@@ -4,11 +4,11 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from milterd.errors import StoreError
-from milterd.store.database import Database, Row
+from milterd.store.database import Database, ReplacedError, Row
 from milterd.store.schema import INDEXES, TABLES
 
 _SECONDS_TO_WAIT_FOR_A_WRITER = 120
@@ -43,6 +43,12 @@ class SqliteDatabase(Database):
                 isolation_level=None,
                 check_same_thread=False,
             )
+            self._file = self._file_now()
+
+    def _file_now(self) -> int | None:
+        with suppress(FileNotFoundError):
+            return self._path.stat().st_ino if self._path else None
+        return None
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -63,6 +69,9 @@ class SqliteDatabase(Database):
             self._connection.executemany(sql, rows)
 
     def _begin(self, *, write: bool) -> None:
+        with self._errors():
+            if self._file != self._file_now():  # SQLite would go on with the old one, unseen by anyone else
+                raise ReplacedError(self.name)
         if write:
             self.query("PRAGMA journal_size_limit = 16000000")
         self.query("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -78,6 +87,8 @@ class SqliteDatabase(Database):
         if tables and ("meta",) not in tables:
             raise StoreError(f"{self.name}: this database belongs to another program")
         with self._errors():
+            if self._path and self._path.stat().st_mode & 0o007:  # an empty file, made for us beforehand
+                self._path.chmod(0o600)
             self.query("PRAGMA page_size = 16384")  # features pack badly into smaller pages
             database = sqlite_utils.Database(self._connection, execute_plugins=False)
             statements = [

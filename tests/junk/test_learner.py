@@ -15,9 +15,9 @@ from milterd.filter import Filter
 from milterd.junk import visit
 from milterd.junk.imap import Session
 from milterd.junk.learner import Report, Schedule, run_learner, sync_once
+from milterd.store.database import ReplacedError
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION
 from tests.rigs.ports import wait_for
-from tests.rigs.postgres import Postgres
 
 
 @contextmanager
@@ -62,13 +62,16 @@ def test_only_the_leader_polls_and_sync_needs_no_lead(make_site, monkeypatch):
         assert site.lesson(raw) == SPAM_CORRECTION
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def store_settings(request):
-    if request.param == "sqlite":
-        yield ""
-        return
-    with Postgres() as server:
-        yield f'[store]\nurl = "{server.new_database()}"'
+def test_a_learner_whose_store_is_removed_ends_so_that_it_can_start_afresh(site):
+    for file in site.folder.glob("counts.db*"):
+        file.unlink()
+    with pytest.raises(ReplacedError):
+        run_learner(site.config, site.filter, threading.Event())
+
+
+@pytest.fixture
+def store_settings(either_config):
+    return f'[store]\nurl = "{either_config.store.url}"' if either_config.store.url else ""
 
 
 def test_learners_that_race_share_the_lessons_and_repeat_none(store_settings, make_site, monkeypatch):

@@ -2,10 +2,11 @@
 
 import random
 import threading
+from collections import Counter
 
 import pytest
 
-from milterd.filter import Filter, Label, Origin, Outcome
+from milterd.filter import Filter, Label, Origin, Outcome, teacher
 from tests.rigs.mail import campaign, stream
 
 USERS = (None, "a@example.org", "b@example.org")
@@ -56,6 +57,42 @@ def test_learning_twice_changes_nothing(trained):
     before, position = scores(trained), trained.store.ledger.position()
     assert trained.train(stream(60)) == {Outcome.KNOWN: 60}
     assert (scores(trained), trained.store.ledger.position()) == (before, position)
+
+
+def test_training_a_user_on_part_of_an_earlier_run_changes_nothing(trained):
+    run = stream(60, seed=2)
+    trained.train(run, USERS[1])
+    before = scores(trained)
+    assert trained.train(run[::3], USERS[1]) == {Outcome.KNOWN: 20}
+    assert scores(trained) == before
+
+
+def test_a_long_run_says_what_it_is_doing(trained):
+    steps = Counter()
+
+    def progress(items, doing):
+        for item in items:
+            steps[doing] += 1
+            yield item
+
+    trained.train(stream(6, seed=1), progress=progress)
+    trained.train(stream(150, seed=2)[::3], progress=progress)
+    assert steps == {"learning": 56, "replaying": 116}
+
+
+def test_another_writer_gets_a_turn_during_a_long_run(trained, either_config, monkeypatch):
+    monkeypatch.setattr(teacher, "_LESSONS_A_TRANSACTION", 2)
+    monkeypatch.setattr(teacher, "_SECONDS_BETWEEN_PAUSES", 0)
+    with Filter.open(either_config) as other:
+        writer = threading.Thread(target=other.learn, args=[campaign("promo"), Label.SPAM, USERS[1]])
+
+        def with_a_waiting_writer(items, doing):
+            writer.start()
+            yield from items
+
+        trained.train(stream(20, seed=1), progress=with_a_waiting_writer)
+        writer.join()
+    assert [lesson.mailbox for lesson in trained.store.ledger.all_live()].index(USERS[1]) < 80
 
 
 @pytest.mark.parametrize("user", USERS[:2])

@@ -1,6 +1,7 @@
 import sqlite3
 import stat
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -8,7 +9,9 @@ from milterd.config.scoring import StoreSettings
 from milterd.errors import StoreError
 from milterd.filter import Filter, Label
 from milterd.store import Store
-from tests.rigs.mail import message
+from milterd.store.copy import copy_store
+from milterd.store.database import ReplacedError
+from tests.rigs.mail import message, stream
 from tests.rigs.ports import free_port
 
 
@@ -21,6 +24,49 @@ def test_the_store_is_private_and_holds_no_text(sqlite_config, tmp_path):
         assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
     kept = b"".join(file.read_bytes() for file in tmp_path.iterdir())
     assert not any(word in kept for word in (b"confid", b"secretive", b"sender"))
+
+
+def test_an_empty_file_that_becomes_the_store_becomes_private(sqlite_config):
+    sqlite_config.store.path.touch(0o644)
+    Store.open(sqlite_config.store).close()
+    assert stat.S_IMODE(sqlite_config.store.path.stat().st_mode) == 0o600
+
+
+def test_a_reader_notices_that_its_file_was_replaced(sqlite_config, tmp_path):
+    with Filter.open(sqlite_config) as old:
+        for file in tmp_path.iterdir():
+            file.unlink()
+        with Filter.open(sqlite_config) as new:
+            new.learn(message(), Label.HAM)
+            with pytest.raises(ReplacedError):
+                old.refresh()
+            old.close()
+            with Store.open(sqlite_config.store) as store:
+                assert len(store.ledger.all_live()) == 1
+
+
+def test_a_reader_notices_that_another_store_was_copied_into_its_own(either_config):
+    with Filter.open(either_config) as reader, Filter.scratch(either_config) as source:
+        with Store.open(either_config.store) as target:
+            copy_store(source.store, target)
+        with pytest.raises(ReplacedError):  # or it would go on signing stamps with the old key
+            reader.refresh()
+
+
+def test_a_reader_follows_a_server_that_came_back_with_another_history(sqlite_config, postgres_server):
+    config = replace(sqlite_config, store=StoreSettings(url=postgres_server.new_database()))
+    with Filter.open(config) as reader:
+        reader.train(stream(30))
+        with Store.open(config.store) as store:
+            store.database.query("DELETE FROM ledger WHERE seq > 20")
+            backend = reader.store.database.value("SELECT pg_backend_pid()")
+            store.database.query("SELECT pg_terminate_backend(?::int, 5000)", [backend])
+        with pytest.raises(StoreError):
+            reader.refresh()
+        with Filter.open(config) as writer:
+            writer.train(stream(12, seed=1))
+            reader.refresh()
+            assert reader.score(stream(1)[0][1]) == writer.score(stream(1)[0][1])
 
 
 def test_reading_does_not_create_a_store(sqlite_config, tmp_path):
