@@ -15,9 +15,11 @@ _ANY_MARK = re.compile(
     rb"|x-rspamd-action:[ \t]*(?:add header|rewrite subject)|subject:[ \t]*(?:\*+ ?|\[)spam ?[*\]])",
     re.I | re.M,
 )
+# RFC 5321 §4.4: delivery puts these on top, above anything that a sender wrote.
+_DELIVERED = re.compile(rb"(?:return-path|delivered-to|received):", re.I)
 
 FILED_BY_US = "filed in Junk on our own flag"
-FILED_BY_ANOTHER = "filed in Junk on another filter's flag"
+FILED_BY_ANOTHER = "filed in Junk on a flag that is not ours"
 NOT_FLAGGED_BY_US = "marked as spam, but without a valid stamp that says so"
 NOT_AS_FILED = "not where its stamp says that it was filed, or without a valid stamp"
 DISPUTED = "in a good folder at first sight, but marked as spam"
@@ -28,13 +30,18 @@ class Evidence:
     stamped: bool  # by this site, for this very message
     flagged: bool  # by us, says that stamp
     marked: bool  # see `is_marked`
-    known_ham: bool  # the user has a lesson that says so
+    delivered: bool  # see `was_delivered`
     beside: bool  # another filter does the flagging
 
 
 def is_marked(raw: bytes, beside: bool) -> bool:
     """Whether Sieve would file it in Junk. A sender can forge this, so alone it never causes a lesson."""
     return bool((_ANY_MARK if beside else _OUR_MARK).search(raw, 0, header_end(raw)))
+
+
+def was_delivered(raw: bytes) -> bool:
+    """Whether Sieve can have seen it. If not, a mail client put it where it is."""
+    return bool(_DELIVERED.match(raw))
 
 
 def judge(reason: Reason, evidence: Evidence) -> tuple[Label, Origin] | str:
@@ -68,8 +75,8 @@ def _filer(evidence: Evidence) -> str | None:
     """Who put it in Junk, if not the user."""
     if evidence.flagged:
         return FILED_BY_US
-    # We remove a mark from what we pass. So with our stamp the mark came later, or the message is a
-    # replay; and a marked replay of good mail must not undo its lesson.
-    if evidence.marked and (evidence.beside or evidence.stamped or evidence.known_ham):
+    # Mail that bypassed the filter keeps its sender's mark, and Sieve files on it. If that counted as a
+    # move, a stranger could teach that any text is spam.
+    if evidence.marked and (evidence.delivered or evidence.beside or evidence.stamped):
         return FILED_BY_ANOTHER
     return None

@@ -19,7 +19,7 @@ from milterd.junk.accounts import Accounts
 from milterd.junk.changes import Survey, align
 from milterd.junk.folders import display_name
 from milterd.junk.imap import FolderError, Session, open_session
-from milterd.junk.lessons import Evidence, is_marked, judge
+from milterd.junk.lessons import Evidence, is_marked, judge, was_delivered
 from milterd.junk.memory import Errand, Folder, Memory, Place
 from milterd.junk.moves import follow
 from milterd.junk.routine import choose_sample, choose_settled, due_to_settle
@@ -132,12 +132,11 @@ class Visit:
 
     def _teach(self, errand: Errand, reading: Reading) -> tuple[Label, Origin] | str:
         stamp = self._filter.stamp(reading)
-        earlier = self._filter.lesson(reading.identity, self._user)
         evidence = Evidence(
             stamped=stamp is not None,
             flagged=stamp is not None and stamp.flagged,
             marked=is_marked(reading.message.raw, self._beside),
-            known_ham=earlier is not None and earlier.label is Label.HAM,
+            delivered=was_delivered(reading.message.raw),
             beside=self._beside,
         )
         lesson = judge(errand.reason, evidence)

@@ -128,7 +128,7 @@ class Mailbox:
             mail = None if errand.is_rescue and uid in box.deleted else box.copies.get(uid)
             memory.finish(errand, found=bool(mail))
             if mail:
-                evidence = Evidence(True, mail.flagged, mail.flagged, mail.lesson is Label.HAM, False)
+                evidence = Evidence(True, mail.flagged, mail.flagged, True, False)
                 if not isinstance(lesson := judge(errand.reason, evidence), str):
                     mail.lesson = lesson[0]
                     taught.append(mail)

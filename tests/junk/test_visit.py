@@ -218,6 +218,14 @@ def test_good_mail_replayed_with_a_forged_flag_is_not_learned_as_spam(site):
     assert site.status().skipped[lessons.FILED_BY_ANOTHER].count == 2
 
 
+def test_mail_that_sieve_filed_on_its_senders_own_flag_is_no_correction(site):
+    site.dovecot.deliver(
+        site.user, site.writer.write(headers="X-Spam-Flag: YES\r\n"), with_stolen_stamp(site)
+    )
+    assert site.sync() == 0
+    assert site.status().skipped[lessons.FILED_BY_ANOTHER].count == 2
+
+
 def test_an_upstream_verdict_does_not_hide_a_move(site):
     raw = site.deliver(site.writer.write(headers="X-Spam-Status: Yes, score=6\r\n"))
     site.move("INBOX", "Junk")
