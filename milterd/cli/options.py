@@ -6,6 +6,7 @@ import click
 
 from milterd.addresses import Mailboxes
 from milterd.config import Config, load_config
+from milterd.errors import MilterdError
 
 PATH = click.Path(path_type=Path)
 
@@ -23,4 +24,9 @@ def current_config() -> Config:
 
 
 def mailbox_of(config: Config, user: str | None) -> str | None:
-    return Mailboxes(config.addresses).mailbox(user) if user else None
+    if user is None:
+        return None
+    # An unset shell variable must not turn one user's command into the whole site's.
+    if not user.isprintable() or not (mailbox := Mailboxes(config.addresses).mailbox(user)):
+        raise MilterdError(f'"{user}" is not the address of a mailbox')
+    return mailbox

@@ -11,8 +11,10 @@ from milterd.config.rules import ListSettings, RuleSettings
 from milterd.config.schema import build, read_toml, setting
 from milterd.config.scoring import BayesSettings, FeatureSettings, StoreSettings
 from milterd.config.serving import AddressSettings, Listener, LogSettings, MetricsSettings
+from milterd.errors import ConfigError
 
 SYSTEM_CONFIG = Path("/etc/milterd/milterd.toml")
+SYSTEM_STATE = Path("/var/lib/milterd")
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,22 @@ class Config:
 
 def load_config(path: Path | None = None) -> Config:
     """Read `path`, else `./milterd.toml`, else the system's file; with none of them, the defaults."""
-    path = path or next((p for p in (Path("milterd.toml"), SYSTEM_CONFIG) if os.path.lexists(p)), None)
+    path = path or _found_file()
     folder = path.absolute().parent if path else Path.cwd()
     config = build(Config, read_toml(path) if path else {}, str(path), folder)
     store = config.store
     if not store.path and not store.url:
-        store = dataclasses.replace(store, path=folder / "counts.db")
+        # The service cannot write in /etc.
+        is_system = path and folder.resolve() == SYSTEM_CONFIG.parent.resolve()
+        store = dataclasses.replace(store, path=(SYSTEM_STATE if is_system else folder) / "counts.db")
     return dataclasses.replace(config, store=store, file=path.absolute() if path else None)
+
+
+def _found_file() -> Path | None:
+    here = Path("milterd.toml")
+    if not os.path.lexists(here):
+        return SYSTEM_CONFIG if os.path.lexists(SYSTEM_CONFIG) else None
+    # A configuration names a command to run and files to write, and root may stand in anyone's folder.
+    if here.lstat().st_uid not in (0, os.geteuid()):
+        raise ConfigError(f"{here.absolute()}: it belongs to another user; choose a file with --config")
+    return here

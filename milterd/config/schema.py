@@ -5,8 +5,11 @@ A class with a `parse` method is written as a string. Keys and choices ignore le
 """
 
 import dataclasses
+import os
+import re
 import tomllib
 import types
+import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
@@ -40,10 +43,20 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path}: {error}") from None
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:  # beside its own errors: endless digits or brackets
+        raise ConfigError(f"{path}: {error}{_likely_slip(str(error), text)}") from None
+
+
+def _likely_slip(cause: str, text: str) -> str:
+    """For what is hard to see in an editor: pasted typography, and a pattern between double quotes."""
+    if cause.startswith("Unescaped '\\'"):
+        return "; put a text with backslashes in 'single quotes'"
+    place = re.search(r"line (\d+), column (\d+)", cause)
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    return "" if found.isascii() else f"; there stands a {unicodedata.name(found, 'character beyond ASCII')}"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -57,7 +70,7 @@ def build(kind: type[T], value: object, where: str, folder: Path) -> T:
     """Check `value` against `kind`. `where` opens any error; relative paths start from `folder`."""
     try:
         return cast(T, _convert(kind, value, where, folder))
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise ConfigError(f"{where}: {error}") from None
 
 
@@ -75,7 +88,7 @@ def _convert(kind: Any, value: object, where: str, folder: Path) -> object:
         entries = _table(value).items()
         return {key: build(arguments[1], item, f'{where}: "{key}"', folder) for key, item in entries}
     if kind is Path:
-        return folder / Path(_plain(str, value)).expanduser()
+        return folder / _path(_plain(str, value))
     if hasattr(kind, "parse"):
         return kind.parse(_plain(str, value).strip(), folder)
     if dataclasses.is_dataclass(kind):
@@ -89,6 +102,12 @@ def _plain(kind: type[T], value: object) -> T:
     if type(value) is not kind:
         raise ValueError(f"expected {_KINDS[kind]}, not {value!r}")
     return value
+
+
+def _path(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError(f"{text!r} is not a path")
+    return os.path.expanduser(text)
 
 
 def _table(value: object) -> dict[str, object]:

@@ -89,3 +89,9 @@ def test_the_textbook_count_table(tmp_path):
     with Filter.open(load_config(tmp_path / "milterd.toml")) as spam_filter:
         spam_filter.train(mail)
     assert "prince 15/20 0.7500 5/80 0.0625" in rows(milterd(tmp_path, "stats").stdout)
+
+
+@pytest.mark.parametrize("user", ["", " ", "<>", "\udcff@example.org"])
+def test_a_user_that_names_no_mailbox_is_not_taken_for_the_site(tmp_path, user):
+    (tmp_path / "milterd.toml").touch()
+    assert "not the address of a mailbox" in milterd(tmp_path, "stats", "--user", user, status=1).stderr

@@ -11,7 +11,7 @@ from typing import Any
 from milterd.admin.dovecot_snippets import MASTER_USER
 from milterd.admin.init.users import ALIASES_FILE, LISTING_FILE
 from milterd.admin.installed import has_postfix, postconf
-from milterd.config import SYSTEM_CONFIG, Config
+from milterd.config import SYSTEM_CONFIG, SYSTEM_STATE, Config
 from milterd.config.dkim import DkimSettings
 from milterd.config.endpoint import Endpoint
 from milterd.config.imap import ImapSettings
@@ -20,7 +20,6 @@ from milterd.config.scoring import BayesSettings, StoreSettings
 from milterd.config.serving import AddressSettings, DoorKind, Listener, LogSettings, MetricsSettings
 from milterd.errors import ConfigError
 
-SYSTEM_STATE = Path("/var/lib/milterd")
 SECRET = "imap.secret"
 DOVECOT_LMTP = Endpoint("127.0.0.1", 24)
 

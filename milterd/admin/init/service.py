@@ -6,10 +6,10 @@ from pathlib import Path
 
 import milterd
 from milterd.admin.init.fitting import MASTER_FILE, SIEVE_FILE
-from milterd.admin.init.plan import SECRET, SYSTEM_STATE, Plan
+from milterd.admin.init.plan import SECRET, Plan
 from milterd.admin.installed import doveconf, has_postfix
 from milterd.admin.snippets import PostfixLines
-from milterd.config import Config
+from milterd.config import SYSTEM_STATE, Config
 
 UNIT_FILE = "milterd.service"
 DOVECOT_FILE = "dovecot.conf"
