@@ -21,6 +21,8 @@ from milterd.message.headers import header_end, header_start, parse_address
 MOST_SIGNATURES = 8
 _LONGEST_SIGNATURE = 8 * 1024
 _MOST_SIGNED_NAMES = 256
+# What a reader is shown of a message, beside From, and how its body is read. Each stands once in honest mail.
+_SHOWN = (b"subject", b"to", b"date", b"reply-to", b"content-type", b"content-transfer-encoding")
 _LONG_WHITESPACE = b" " * 100
 _AS_SPACES = bytes.maketrans(b"\t\n\v\f\r", b"     ")
 _FIELD = re.compile(rb"([^:]++):(.*+\n(?:[ \t].*+\n)*+)")
@@ -79,6 +81,8 @@ class SignedMail:
             return "permerror"  # §6.1.2
         if b"s" in key.flags and tags.get(b"i", tags[b"d"]).rpartition(b"@")[2].lower() != tags[b"d"].lower():
             return "permerror"  # §3.6.1: this key may not sign for subdomains
+        if any(0 < signature.signed_names.count(name) < len(self._fields.get(name, ())) for name in _SHOWN):
+            return "policy"  # §8.15: the lowest one is signed, but clients show the one that was put on top
         relaxed = tags.get(b"c", b"").endswith(b"/relaxed")
         if relaxed not in self._body_hashes:
             self._body_hashes[relaxed] = hash_body(self._raw, self._body, relaxed=relaxed)

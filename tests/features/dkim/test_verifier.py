@@ -161,6 +161,13 @@ def test_a_good_signature_outweighs_a_broken_one(dns):
     assert verify_now(dns.settings(), raw) == DkimResult("pass", "carrier.example")
 
 
+@pytest.mark.parametrize(
+    ("header", "result"), [(b"SUBJECT", "policy"), (b"To", "policy"), (b"Received", "pass")]
+)
+def test_a_header_put_on_top_of_a_signed_one_that_readers_see_never_passes(dns, header, result):
+    assert result_of(dns, header + b": pills\r\n" + AUTHOR.sign(MAIL)) == result
+
+
 def test_a_second_from_is_never_vouched_for(dns):
     second = b"From: boss@example.org\r\n"
     assert result_of(dns, second + AUTHOR.sign(MAIL)) == "fail"
