@@ -1,7 +1,7 @@
 """Run the rules' own examples, through the same reader and matcher as real mail."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from email.message import EmailMessage
 from pathlib import Path
 
@@ -10,20 +10,34 @@ from milterd.errors import ConfigError
 from milterd.features.dkim.alignment import is_aligned
 from milterd.features.dkim.result import DkimResult
 from milterd.features.rules import RuleSet
-from milterd.features.rules.files import overlay, read_definitions, read_file
+from milterd.features.rules.files import files_in, overlay, read_definitions, read_file
+from milterd.features.rules.graph import resolve
 from milterd.features.rules.language import Definition, Example, rule_key
 from milterd.message import sources
 from milterd.message.read import Message, read_message
 
 
-def read_drafts(files: Iterable[Path]) -> list[Definition]:
-    return [rule for path in files for rule in read_file(path)]
+def read_drafts(paths: Iterable[Path]) -> list[Definition]:
+    files = (file for path in paths for file in (files_in(path) if path.is_dir() else [path]))
+    return [rule for file in files for rule in read_file(file)]
 
 
 def with_drafts(settings: RuleSettings, drafts: Sequence[Definition]) -> dict[str, Definition]:
     """The rules as they would stand with the drafts live. Disabled ones are enabled, so that they show."""
     definitions = overlay(read_definitions(settings), drafts)
     return {key: dataclasses.replace(rule, enabled=True) for key, rule in definitions.items()}
+
+
+def with_binding_examples(definitions: Mapping[str, Definition]) -> list[Definition]:
+    """All but the bundled rules that build on one which the site has changed: theirs may rightly fail."""
+    shipped = resolve(read_definitions(RuleSettings()))
+    return [
+        rule.definition
+        for key, rule in resolve(definitions).items()
+        if key not in shipped
+        or rule.fingerprint == shipped[key].fingerprint
+        or rule.definition.conditions() != shipped[key].definition.conditions()
+    ]
 
 
 def failed_examples(rules: RuleSet, among: Iterable[Definition]) -> Iterator[str]:

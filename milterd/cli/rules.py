@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from milterd.admin.rules_check import failed_examples, read_drafts, with_drafts
+from milterd.admin.rules_check import failed_examples, read_drafts, with_binding_examples, with_drafts
 from milterd.admin.rules_trial import CLASSES, Trial, classed_mail, phrase_drafts, try_rules
 from milterd.cli.options import PATH, current_config, json_option
 from milterd.cli.terminal import print_json, print_table, printable, warn, with_progress
@@ -39,7 +39,7 @@ def rules() -> None:
 def check(drafts: tuple[Path, ...]) -> None:
     """Validate the rule files and run their examples.
 
-    Each DRAFT is a further rule file, checked as if it were live.
+    Each DRAFT is a further rule file or a folder of them, checked as if it were live.
 
     \b
     Examples:
@@ -47,10 +47,11 @@ def check(drafts: tuple[Path, ...]) -> None:
       milterd rules check draft.toml
     """
     definitions = with_drafts(current_config().rules, read_drafts(drafts))
-    failures = list(failed_examples(RuleSet(definitions), definitions.values()))
+    checked = with_binding_examples(definitions)
+    failures = list(failed_examples(RuleSet(definitions), checked))
     for failure in failures:
         warn(failure)
-    examples = sum(len(rule.fires_on) + len(rule.not_on) for rule in definitions.values())
+    examples = sum(len(rule.fires_on) + len(rule.not_on) for rule in checked)
     click.echo(f"{len(definitions)} rules, {examples} examples, {len(failures)} failed")
     sys.exit(bool(failures))
 

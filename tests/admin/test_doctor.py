@@ -339,3 +339,14 @@ def test_a_listed_account_with_no_mailbox_is_only_advice(doctor, trained, folder
     )
     assert first.startswith("advice IMAP: nobody: login failed")
     assert second.startswith("advice IMAP: the login nobody is no address")
+
+
+def test_lists_under_a_name_that_is_no_mailbox_are_a_fault(doctor, folder, trained):
+    (folder / "aliases").write_text("sales@example.org bob@example.org\n")
+    toml = 'addresses.aliases = "aliases"\nlists.users."{}".deny = ["a.example"]'
+    assert doctor(toml.format("Bob@example.org")) == ""
+    assert "fault lists: those of sales@example.org never apply" in doctor(toml.format("sales@example.org"))
+
+
+def test_a_store_below_a_file_is_a_fault(doctor):
+    assert "milterd.toml is no folder" in doctor('store.path = "milterd.toml/counts.db"')

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -8,7 +6,7 @@ DRAFT = '[[rule]]\nname = "toll"\nphrases = ["unpaid toll"]\n'
 
 
 @pytest.fixture
-def milterd(tmp_path):
+def milterd(tmp_path, command):
     """Runs in a folder with an empty rules directory, a draft, and a corpus of 3 spam and 2 ham."""
     (tmp_path / "milterd.toml").write_text('[rules]\ndirectory = "rules"\n')
     (tmp_path / "draft.toml").write_text(DRAFT)
@@ -26,9 +24,7 @@ def milterd(tmp_path):
     (tmp_path / "mail/index").write_text("".join(f"{name[:-2]} {name}\n" for name in texts))
 
     def run(*arguments, status=0):
-        command = [sys.executable, "-m", "milterd", *arguments]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
+        done = command(*arguments, status=status)
         return done.stdout + done.stderr
 
     return run
@@ -36,6 +32,19 @@ def milterd(tmp_path):
 
 def test_the_bundled_rules_do_what_their_examples_say(milterd):
     assert milterd("rules", "check").endswith(" examples, 0 failed\n")
+
+
+def test_replacing_a_bundled_rule_fails_only_by_its_own_examples(milterd, tmp_path):
+    replacement = '[[rule]]\nname = "hurry"\nphrases = ["eilt"]\n'
+    (tmp_path / "rules/site.toml").write_text(replacement)
+    assert milterd("rules", "check").endswith(" 0 failed\n")
+    (tmp_path / "rules/site.toml").write_text(replacement + 'fires_on = ["act now"]')
+    assert milterd("rules", "check", status=1).count("does not fire") == 1
+
+
+def test_check_takes_a_folder_of_drafts(milterd, tmp_path):
+    (tmp_path / "mail/toll.toml").write_text(DRAFT + 'not_on = ["unpaid toll"]')
+    assert "toll.toml:1" in milterd("rules", "check", "mail", status=1)
 
 
 def test_check_names_each_example_that_fails(milterd, tmp_path):

@@ -9,14 +9,21 @@ from pathlib import Path
 from milterd.admin.doctor.certificates import check_certificates
 from milterd.admin.doctor.doors import check_doors
 from milterd.admin.doctor.finding import Finding
-from milterd.admin.doctor.inputs import check_aliases, check_dns, check_embeddings, check_imap, check_rules
+from milterd.admin.doctor.inputs import (
+    check_aliases,
+    check_dns,
+    check_embeddings,
+    check_imap,
+    check_lists,
+    check_rules,
+)
 from milterd.admin.doctor.permissions import check_permissions
 from milterd.admin.doctor.store import check_store
 from milterd.config import load_config
 from milterd.errors import MilterdError
 
 _CHECKS = (
-    check_rules, check_aliases, check_embeddings, check_store, check_permissions,
+    check_rules, check_aliases, check_lists, check_embeddings, check_store, check_permissions,
     check_doors, check_certificates, check_dns, check_imap,
 )  # fmt: skip
 

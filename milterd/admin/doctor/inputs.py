@@ -1,18 +1,18 @@
-"""What the filter draws on: rules, aliases, the embedding model, the DNS and the mailboxes."""
+"""What the filter draws on: rules, aliases, lists, the embedding model, the DNS and the mailboxes."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
 from milterd.addresses import Mailboxes
 from milterd.admin.doctor.finding import Finding
-from milterd.admin.rules_check import failed_examples
+from milterd.admin.rules_check import failed_examples, with_binding_examples, with_drafts
 from milterd.config import Config
 from milterd.config.imap import ImapSettings
 from milterd.errors import MilterdError
 from milterd.features.dkim.keyring import resolver_fault
 from milterd.features.extractor import load_embedder
-from milterd.features.rules import RuleSet
-from milterd.features.rules.files import BUNDLED, read_definitions
+from milterd.features.rules import RuleSet, load_rules
+from milterd.features.rules.files import BUNDLED
 from milterd.junk.accounts import Accounts
 from milterd.junk.check import check_login
 
@@ -23,17 +23,16 @@ _LOGINS_TRIED = 3
 def check_rules(config: Config) -> Iterator[Finding]:
     fix = "correct it, and try it with: milterd rules check"
     try:
-        definitions = read_definitions(config.rules)
-        rules = RuleSet(definitions)
-        # A bundled rule's examples may rightly fail, where the site has changed a rule that it refers to.
-        own = [rule for rule in definitions.values() if not rule.where.startswith(str(BUNDLED))]
-        failures = list(failed_examples(rules, own))
+        definitions = with_drafts(config.rules, [])
+        failures = list(failed_examples(RuleSet(definitions), with_binding_examples(definitions)))
+        rules = load_rules(config.rules).rules
     except MilterdError as error:
         yield Finding("fault", "rules", str(error), fix)
         return
     yield from (Finding("fault", "rules", failure, fix) for failure in failures)
     if not failures:
-        yield Finding("ok", "rules", f"{len(rules.rules)} rules, {len(own)} of them your own")
+        own = sum(not rule.definition.where.startswith(str(BUNDLED)) for rule in rules)
+        yield Finding("ok", "rules", f"{len(rules)} rules, {own} of them your own")
 
 
 def check_aliases(config: Config) -> Iterator[Finding]:
@@ -44,6 +43,15 @@ def check_aliases(config: Config) -> Iterator[Finding]:
         yield Finding("ok", "aliases", str(config.addresses.aliases))
     except MilterdError as error:
         yield Finding("fault", "aliases", str(error), "correct that file, or [addresses] aliases")
+
+
+def check_lists(config: Config) -> Iterator[Finding]:
+    with suppress(MilterdError):  # `check_aliases` has said so
+        mailboxes = Mailboxes(config.addresses)
+        for user in config.lists.users:
+            if (mailbox := mailboxes.mailbox(user)) != user.strip().lower():
+                text = f"those of {user} never apply, because that mail is scored for {mailbox}"
+                yield Finding("fault", "lists", text, f'put them under [lists.users."{mailbox}"]')
 
 
 def check_embeddings(config: Config) -> Iterator[Finding]:

@@ -13,6 +13,10 @@ _RESTORE = "stop milterd, and run: milterd store restore BACKUP"
 
 
 def check_store(config: Config) -> Iterator[Finding]:
+    path = config.store.path
+    if file := path and next((parent for parent in path.parents if parent.is_file()), None):
+        yield Finding("fault", "store", f"{path} cannot be made: {file} is no folder", "check [store] path")
+        return
     try:
         with Store.open(config.store, create=False) as store:
             yield from _check_contents(config, store)

@@ -44,7 +44,10 @@ def _domain(address: str) -> str:
 
 
 def _differ(host: str, other: str) -> bool:
-    return host != other and ascii_domain(registered_domain(host)) != ascii_domain(registered_domain(other))
+    if host == other:
+        return False
+    one, two = registered_domain(host), registered_domain(other)
+    return one != two and ascii_domain(one) != ascii_domain(two)  # punycode is slow, so it comes last
 
 
 DISGUISES: dict[str, Callable[[Message], bool]] = {

@@ -17,6 +17,7 @@ from milterd.features.dkim.result import DkimResult
 from milterd.features.rules.disguises import DISGUISES
 from milterd.features.rules.patterns import PatternSet
 from milterd.features.rules.phrases import phrase_patterns
+from milterd.message.provenance import senders_headers
 from milterd.message.read import TRAITS, Attachment, Link, Message
 from milterd.message.text import fold
 
@@ -176,6 +177,8 @@ def _header_name(written: str) -> str:
     name = written.strip().removesuffix(":").lower()
     if not name or not all("!" <= character <= "~" and character != ":" for character in name):
         raise ValueError(f'"{written}" is not the name of a header')  # RFC 5322 §3.6.8
+    if not senders_headers([(name, "")]):
+        raise ValueError(f'rules never see "{written}", which delivery or another filter adds or removes')
     return name
 
 

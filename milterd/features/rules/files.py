@@ -15,19 +15,24 @@ _PACKAGE = Path(__file__).parents[2]
 # A wheel carries the rules inside the package; a checkout has them beside it.
 BUNDLED = _PACKAGE / "bundled_rules" if (_PACKAGE / "bundled_rules").is_dir() else _PACKAGE.parent / "rules"
 
+_KEYS_OF_OTHER_FILTERS = {
+    **dict.fromkeys(("score", "weight"), "a rule has no score, because its worth is learned"),
+    **dict.fromkeys(("regex", "pattern", "body"), 'a pattern goes in "text", "subject" or "header.NAME"'),
+}
+
 
 def read_definitions(settings: RuleSettings) -> dict[str, Definition]:
     """Every rule, by `rule_key`."""
     definitions: dict[str, Definition] = {}
     for folder in _folders(settings):
-        definitions = overlay(definitions, (rule for path in _files_in(folder) for rule in read_file(path)))
+        definitions = overlay(definitions, (rule for path in files_in(folder) for rule in read_file(path)))
     return definitions
 
 
 def rule_files_state(settings: RuleSettings) -> object:
     """A value that changes whenever a rule file does."""
     try:
-        files = [(path, path.stat()) for folder in _folders(settings) for path in _files_in(folder)]
+        files = [(path, path.stat()) for folder in _folders(settings) for path in files_in(folder)]
     except (OSError, ConfigError) as error:
         return str(error)
     return [(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in files]
@@ -69,6 +74,8 @@ def _definition(table: dict[str, Any], place: str, folder: Path) -> Definition:
     name = next((str(value).strip() for key, value in table.items() if key.lower() == "name"), "")
     where = f'{place}: rule "{name}"' if name else place
     for key, value in table.items():
+        if advice := _KEYS_OF_OTHER_FILTERS.get(key.lower()):
+            raise ConfigError(f'{where}: unknown key "{key}"; {advice}')
         if value in ([], {}) and key.lower() not in EXAMPLE_KEYS:
             # To drop the key in silence would widen the rule.
             raise ConfigError(f"{where}: {key} is empty")
@@ -82,7 +89,7 @@ def _folders(settings: RuleSettings) -> list[Path]:
     return [folder for folder in (BUNDLED if settings.bundled else None, settings.directory) if folder]
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:

@@ -10,6 +10,8 @@ from milterd.errors import MilterdError
 _MEMORY = 64 << 20
 # A pattern ignores letter case, and each line is one value: a link's host, say.
 _FLAGS = "(?im)"
+_ANCHORS = {r"\A": "^", r"\z": "$"}  # so these too must hold for each line, not for the first or last
+_ESCAPE = re.compile(r"\\Q.*?(?:\\E|$)|\[\^?]?(?:\\.|[^]])*+]|\\.")  # they are none in a quote or a class
 
 _NOT_LINEAR = (
     (r"invalid escape sequence: \\[1-9gk]|invalid perl operator: \(\?P", "a backreference"),
@@ -42,7 +44,7 @@ class PatternSet:
         if "\b" in pattern:
             raise ValueError("between double quotes \\b is a backspace; put the pattern in 'single quotes'")
         try:
-            self.add(_FLAGS + pattern, bits)
+            self.add(_FLAGS + _ESCAPE.sub(lambda found: _ANCHORS.get(found[0], found[0]), pattern), bits)
         except re2.error:
             raise ValueError(f"'{pattern}' {self._fault(pattern)}") from None
 

@@ -86,7 +86,10 @@ def test_only_visible_toml_files_are_read(tmp_path):
     ("keys", "cause"),
     [
         ('phrase = ["a"]', 'unknown key "phrase"; did you mean "phrases"?'),
-        ("score = 5", 'unknown key "score"'),
+        ("score = 5", 'unknown key "score"; a rule has no score'),
+        ("regex = 'a'", 'a pattern goes in "text"'),
+        ("header.X-Spam-Flag = 'yes'", 'rules never see "X-Spam-Flag"'),
+        ("header_absent = 'Return-Path'", 'rules never see "Return-Path"'),
         ("", "it has no condition"),
         ("enabled = false", "no such rule to disable"),
         ("phrases = []\nmin_links = 1", "phrases is empty"),

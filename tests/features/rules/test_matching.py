@@ -236,3 +236,8 @@ def test_threads_share_a_thousand_rules(load):
         assert list(pool.map(lambda n: fired(rules, f"word {n}"), range(1000))) == [
             {f"r{n}"} for n in range(1000)
         ]
+
+
+def test_the_anchors_of_a_whole_text_hold_for_each_link(load):
+    rules = load(**{name: rf"link_host = '\A{name}\.example\z'" for name in "abc"}, d=r"text = '\Q\A\E\\z'")
+    assert fired(rules, r"http://a.example http://b.example http://xc.example \a\z") == {"a", "b", "d"}
