@@ -12,7 +12,7 @@ from milterd.evaluation.summary import Difference, Summary
 try:
     from milterd.evaluation.charts import Chart, charts
 except ImportError as error:
-    raise MilterdError(f"--report needs {error.name}: pip install 'milterd[report]'") from None
+    raise MilterdError(f"--report needs {error.name}: pip install '.[report]'") from None
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en">

@@ -38,7 +38,7 @@ class Embedder:
     def __init__(self, settings: FeatureSettings, *, download: bool) -> None:
         for library in ("huggingface_hub", "onnxruntime", "tokenizers"):
             if not importlib.util.find_spec(library):
-                raise ConfigError(f"the embeddings source needs {library}: pip install 'milterd[embeddings]'")
+                raise ConfigError(f"embeddings need {library}: pip install '.[embeddings]'")
         # ONNX Runtime reports to Microsoft unless this is set before it loads (its Privacy.md).
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime

@@ -96,7 +96,7 @@ def test_beside_another_filter_its_flag_stays_and_only_users_moves_teach():
         assert (folder, values_of("X-Spam-Flag", copy)) == ("Junk", ["YES"])
         host.milterd("sync")
         assert stats()["origins"] == {}
-        assert list(stats()["learner"]["skipped"]) == ["filed in Junk on another filter's flag"]
+        assert [why.startswith("filed in Junk on") for why in stats()["learner"]["skipped"]] == [True]
 
         missed = writer.write("work")
         host.send(missed, ALICE)

@@ -1,7 +1,5 @@
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -12,19 +10,10 @@ HOSTILE = "<script>document.title='taken'</script><img src=x>\x1b[2J"
 
 
 @pytest.fixture
-def milterd(tmp_path):
-    """Runs in a folder that holds an empty configuration and `corpus`."""
-    (tmp_path / "milterd.toml").touch()
+def milterd(tmp_path, command):
+    """Runs in a folder that holds `milterd.toml` and `corpus`."""
     write_corpus(tmp_path / "corpus", generate("small", 150))
-
-    def run(*arguments, fails=False):
-        command = [sys.executable, "-m", "milterd", *arguments]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert bool(done.returncode) == fails, done.stderr
-        assert "Traceback" not in done.stderr
-        return done
-
-    return run
+    return command
 
 
 def strict_json(text):
@@ -121,20 +110,20 @@ def test_an_unreadable_message_is_named_and_the_run_goes_on(milterd, tmp_path):
 def test_a_corpus_that_cannot_be_measured_names_the_cause_and_spoils_no_file(milterd, tmp_path, index, cause):
     (tmp_path / "corpus/index").write_text(index)
     (tmp_path / "scores").write_text("earlier")
-    assert cause in milterd("evaluate", "corpus", "--scores", "scores", fails=True).stderr
+    assert cause in milterd("evaluate", "corpus", "--scores", "scores", status=1).stderr
     assert (tmp_path / "scores").read_text() == "earlier"
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"),
+    ("arguments", "status", "cause"),
     [
-        ("", "either CORPUS"),
-        ("corpus --spam corpus", "either CORPUS"),
-        ("--ham corpus/data", "only ham"),
-        ("corpus --hold-out 20", "write 0.2 or 20%"),
-        ("corpus --hold-out 0.2 --folds 2", "not both"),
-        ("corpus --report gone/report.html", "gone/report.html: no such folder"),
+        ("", 2, "either CORPUS"),
+        ("corpus --spam corpus", 2, "either CORPUS"),
+        ("--ham corpus/data", 1, "only ham"),
+        ("corpus --hold-out 20", 2, "write 0.2 or 20%"),
+        ("corpus --hold-out 0.2 --folds 2", 2, "not both"),
+        ("corpus --report gone/report.html", 1, "gone/report.html: no such folder"),
     ],
 )
-def test_wrong_arguments_name_the_cause(milterd, arguments, cause):
-    assert cause in milterd("evaluate", *arguments.split(), fails=True).stderr
+def test_wrong_arguments_name_the_cause(milterd, arguments, status, cause):
+    assert cause in milterd("evaluate", *arguments.split(), status=status).stderr
