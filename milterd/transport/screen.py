@@ -149,7 +149,6 @@ class Screen:
 
 
 def _outcome(verdict: Verdict, reject_above: float | None) -> Outcome:
-    is_allowed = verdict.listed is not None and verdict.listed.allowed
-    if reject_above is not None and verdict.probability > reject_above and not is_allowed:
+    if reject_above is not None and verdict.probability > reject_above:
         return "rejected"
     return "flagged" if verdict.flagged else "passed"

@@ -45,6 +45,20 @@ def test_each_recipient_gets_their_own_reply(lmtp, sink, step, misbehaviour, cod
     assert len(sink.deliveries) == codes.count(250)
 
 
+def test_a_354_after_a_refused_recipient_does_not_cost_the_next_one_their_copy(trained, sink):
+    """RFC 2920 §3.1: a client cannot count on DATA being refused because every RCPT was."""
+
+    def answer(command):
+        if command == b"DATA":
+            return b"354 Go on"
+        return b"550 Gone" if b"alice" in command and b"RSET" in sink.commands else None
+
+    sink.answer = answer
+    with serving(listener_for("lmtp", sink.port, forward_timeout=5), trained) as door:
+        assert send(door.listener, letter(), [ALICE, BOB]) == [550, 250]
+    assert [delivery.envelope[1:] for delivery in sink.deliveries] == [[b"RCPT TO:<bob@example.org>"]]
+
+
 def test_a_recipient_named_twice_is_answered_twice(lmtp):
     assert send(lmtp, letter(), [ALICE, ALICE]) == [250, 250]
 

@@ -115,6 +115,28 @@ def test_a_250_in_place_of_354_is_not_taken_for_delivery(opened, sink):
         assert send(listener, letter()) == [451]
 
 
+def test_a_250_that_comes_before_the_message_is_not_taken_for_delivery(opened, sink):
+    sink.answer = {b"DATA": b"354 Go on\r\n250 Ok", b".": b"550 No"}.get
+    with opened("front") as listener:
+        assert send(listener, letter()) == [451]
+
+
+def test_a_kept_link_that_the_next_hop_has_tired_of_is_replaced(opened, sink):
+    with opened("after-queue") as listener, connect(listener) as client:
+        client.sendmail("", [ALICE], letter())
+        goodbyes = iter([b"421 Too many messages"])
+        sink.answer = lambda command: next(goodbyes, None) if sink.connections == 1 else None
+        client.sendmail("", [ALICE], letter())
+    assert len(sink.deliveries) == 2
+
+
+def test_a_new_greeting_forgets_the_recipients_so_far(opened, sink):
+    with opened("front") as listener, connect(listener) as client:
+        assert [client.mail("")[0], client.rcpt(BOB)[0], client.ehlo()[0]] == [250] * 3
+        client.sendmail("", [ALICE], letter())
+    assert [len(delivery.envelope) for delivery in sink.deliveries] == [2]
+
+
 def test_with_the_next_hop_down_pipelined_commands_all_fail_temporarily(trained):
     with serving(listener_for("front"), trained) as door, connect(door.listener) as client:
         assert client.has_extn("smtputf8")
