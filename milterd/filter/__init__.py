@@ -146,11 +146,13 @@ class Filter:
         with self._memory.lock:
             return [worth(self._method, self._memory.models.site, rule) for rule in self.rules.rules]
 
+    def count(self, label: Label) -> int:
+        """How many live lessons have that label, all users' included."""
+        return self._memory.models.site.lessons[label]
+
     def needs(self) -> str | None:
         """What the store must be taught before it flags anything."""
-        missing = [
-            str(label) for label in (Label.SPAM, Label.HAM) if not self._memory.models.site.lessons[label]
-        ]
+        missing = [str(label) for label in (Label.SPAM, Label.HAM) if not self.count(label)]
         if not missing:
             return None
         options = " ".join(f"--{label} PATH" for label in missing)

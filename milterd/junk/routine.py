@@ -19,11 +19,12 @@ UNREAD = "left unread, so it may be missed spam"
 UNCHECKED = "left in Junk, with no rescue since to show that the user looked there"
 
 
-def choose_sample(session: Session, folders: Sequence[Folder], size: int) -> list[Errand]:
+def choose_sample(session: Session, folders: Sequence[Folder], size: int, site_ham: int) -> list[Errand]:
     """Up to `size` of each class, spread evenly: one class in a run would skew the model."""
     good = _recent(session, folders, Role.GOOD, size)
     # With next to no good mail, all that Junk would teach is that mail is spam.
-    junk = _recent(session, folders, Role.JUNK, min(size, 50 + 4 * len(good)))
+    most = min(size, 50 + 4 * len(good), 5 + 2 * (len(good) + site_ham))
+    junk = _recent(session, folders, Role.JUNK, most)
     spread = [
         ((n + 0.5) / len(spots), Errand(reason, spot))
         for reason, spots in ((Reason.SAMPLE_GOOD, good), (Reason.SAMPLE_JUNK, junk))

@@ -76,7 +76,9 @@ class Visit:
         survey = Survey(session, memory, self._beside)
         skipped = follow(memory, survey.read(steps, first=first), now) + survey.skipped
         if first:
-            memory.routine += choose_sample(session, place.folders, settings.sample)
+            self._filter.refresh()
+            site_ham = self._filter.count(Label.HAM)
+            memory.routine += choose_sample(session, place.folders, settings.sample, site_ham)
         for folder in [] if memory.routine else due_to_settle(place, now):
             errands, doubts = choose_settled(session, folder, place, now, settings.settle_days)
             memory.routine += errands

@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from imapclient import SEEN
 
 from milterd.bayes import Label
@@ -108,14 +109,17 @@ def test_attention_lapses(site, monkeypatch):
     assert site.sync() == 0
 
 
-def test_with_no_good_mail_only_a_little_junk_is_sampled(make_site):
+@pytest.mark.parametrize(("site_ham", "sampled"), [(0, 5), (40, 50)])
+def test_with_no_good_mail_only_a_little_junk_is_sampled(make_site, site_ham, sampled):
     site = make_site()
+    site.filter.train(site.writer.lessons(site_ham))
     site.append("Junk", *(site.writer.write("pills") for _ in range(80)))
-    assert site.sync() == 50
+    assert site.sync() == sampled
 
 
 def test_routine_lessons_do_not_push_a_correction_out_of_the_status(make_site):
     site = make_site()
+    site.filter.train(site.writer.lessons(20))
     site.append("Junk", site.scored(), *(site.writer.write("pills") for _ in range(40)))
     site.sync()
     assert [lesson.origin for lesson in site.status().lessons] == ["correction"] + ["sample"] * 19
