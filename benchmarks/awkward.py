@@ -33,6 +33,8 @@ CASES: dict[str, tuple[Callable[[int], str], int]] = {
     ),
     "unclosed tags": (lambda n: HTML + "<div><b>x" * (n // 2), 50_000),
     "hidden elements": (lambda n: HTML + "a" + '<p style="display:none;font-size:0">x' * n, 100_000),
+    "hidden attributes": (lambda n: HTML + "<a hidden hidden " * n, 150_000),
+    "empty tags": (lambda n: HTML + "<b>" * n, 1_000_000),
     "open angle brackets": (lambda n: HTML + '<a b="' * n + "<" * n, 1_000_000),
     "character references": (lambda n: HTML + "&abcdefghijklmnopqrstuvwxyzabcdef &a" * n, 200_000),
     "links": (lambda n: HTML + distinct('<a href="http://{0}.example/">{0}.example</a>', n), 100_000),

@@ -8,8 +8,7 @@ from itertools import repeat
 from urllib.parse import unquote_to_bytes
 
 from milterd.message import limits
-from milterd.message.text import decode_text
-from milterd.message.transfer import decode_base64
+from milterd.message.transfer import decode_base64, decode_text
 
 Header = tuple[str, str]
 
@@ -26,9 +25,9 @@ _ADDRESS_TOKEN = re.compile(r'"((?:[^"\\]++|\\.)*+)"?|<([^<>]*+)>?|\(([^()]*+)\)
 _BARE_ADDRESS = re.compile(r"(?<![^\s,;:])[^\s,;:@]++@[^\s,;]++")
 
 
-def header_start(raw: bytes) -> int:
+def header_start(raw: bytes, start: int = 0, end: int | None = None) -> int:
     """Where the first header starts: past a byte order mark and an mbox `From ` line."""
-    return _end(_PREAMBLE.match(raw))
+    return _end(_PREAMBLE.match(raw, start, len(raw) if end is None else end))
 
 
 def header_end(raw: bytes, start: int | None = None, end: int | None = None) -> int:
@@ -70,8 +69,7 @@ def decode_words(value: str) -> str:
         data = payload.encode()
         run.append(decode_base64(data) if encoding in "Bb" else binascii.a2b_qp(data, header=True))
         following = pieces[at + 4].lower() if at + 4 < len(pieces) and not after.strip() else None
-        # ISO 2022 forbids two shifts in a row, and UTF-16 words each carry a byte order mark.
-        if following != charset.lower() or "2022" in charset or "16" in charset:
+        if following != charset.lower():
             decoded += (
                 decode_text(b"".join(run), charset.partition("*")[0]),
                 after if following is None else "",

@@ -1,16 +1,19 @@
 """Walk a MIME tree (RFC 2046) within the limits. Parts are offsets, so attachments are never copied."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from milterd.message import limits
-from milterd.message.headers import decode_words, parse_parameters, read_headers
-from milterd.message.text import decode_text
-from milterd.message.transfer import decode_transfer
+from milterd.message.headers import decode_words, header_start, parse_parameters, read_headers
+from milterd.message.transfer import decode_text, decode_transfer
 
 _MESSAGE_TYPES = ("message/rfc822", "message/global")
 # Lines that only start like a delimiter cost a step too.
 _MOST_DELIMITER_LINES = 20 * limits.PARTS
+_ANY_DELIMITER = re.compile(rb"\n--([!-~]{1,70}+)[ \t\r]*+\n(?i:content-)")
+_META_CHARSET = re.compile(rb"""(?i)<meta [^<>]{0,100}?charset=["']?+((?!utf-16|unicode)[\w-]++)""")
+_LOOKED_AHEAD = 4096
 
 
 class Part(NamedTuple):
@@ -39,26 +42,28 @@ class PartReader:
         default: str = "text/plain",
     ) -> None:
         content_type, parameters = parse_parameters(fields.get("content-type", ""))
-        content_type = content_type.split()[0] if "/" in content_type else default
+        content_type = content_type.replace(" / ", "/").split()[0] if "/" in content_type else default
         encoding = fields.get("content-transfer-encoding", "").strip('"').lower()
         if content_type.startswith("multipart/"):
             if self._read_multipart(raw, content_type, parameters.get("boundary", ""), start, end, depth):
                 return
             self._traits.add("broken-mime")
+            used = _ANY_DELIMITER.search(raw, max(start - 1, 0), min(start + _LOOKED_AHEAD, end))
+            if used and self._read_multipart(raw, content_type, used[1].decode(), start, end, depth):
+                return
             content_type = "text/plain"
         name = parameters.get("name", "")
         if "content-disposition" in fields:
             name = parse_parameters(fields["content-disposition"])[1].get("filename", name)
         text = None
-        if content_type in _MESSAGE_TYPES:
+        if content_type in _MESSAGE_TYPES or name.lower().endswith(".eml"):
             self._traits.add("forwarded")
             if encoding in ("base64", "quoted-printable"):
                 raw = decode_transfer(self._take(raw, start, end), encoding)
                 start, end = 0, len(raw)
-            self._read_entity(raw, start, end, depth + 1, forwarded=True)
+            self._read_entity(raw, header_start(raw, start, end), end, depth + 1, forwarded=True)
         elif content_type in ("text/plain", "text/html") or (content_type.startswith("text/") and not name):
-            data = decode_transfer(self._take(raw, start, end), encoding)
-            text = decode_text(data, parameters.get("charset", ""))
+            text = _text(decode_transfer(self._take(raw, start, end), encoding), content_type, parameters)
         self.parts.append(Part(content_type, decode_words(name), text))
 
     def _read_multipart(self, raw: bytes, kind: str, boundary: str, start: int, end: int, depth: int) -> bool:
@@ -67,6 +72,10 @@ class PartReader:
         for part_start, part_end in self._split(raw, boundary, start, end) if boundary else ():
             found = True
             if not self._read_entity(raw, part_start, part_end, depth + 1, default=default):
+                if depth < limits.NESTING:  # the rest is read as text, or a row of empty parts would hide it
+                    self.parts.append(
+                        Part("text/plain", "", decode_text(self._take(raw, part_start, end), ""))
+                    )
                 break
         return found
 
@@ -121,8 +130,18 @@ class PartReader:
             yield part_start, end
 
     def _take(self, raw: bytes, start: int, end: int) -> bytes:
-        size = min(end - start, self._text_left)
+        size = max(min(end - start, self._text_left), 0)
         if size < end - start:
             self._traits.add(limits.OVER_LIMIT)
         self._text_left -= size
         return raw[start : start + size]
+
+
+def _text(data: bytes, content_type: str, parameters: Mapping[str, str]) -> str:
+    charset = parameters.get("charset", "")
+    if not charset and content_type == "text/html" and (meta := _META_CHARSET.search(data, 0, _LOOKED_AHEAD)):
+        charset = meta[1].decode()
+    text = decode_text(data, charset.partition("(")[0].strip())
+    if parameters.get("delsp", "").lower() == "yes":  # RFC 3676 §4.2: this space only marks a soft break
+        return text.replace(" \r\n", "").replace(" \n", "")
+    return text

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -11,12 +12,15 @@ from milterd.errors import MilterdError
 from milterd.message.headers import header_end, header_start
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-# RFC 4155: a sender and a time follow. A sentence that starts with "From" has no such time.
-_MBOX_LINE = re.compile(
-    rb"From (?:\S* +\w{3},? +\w{1,3} +\w{1,3} .{0,6}\d\d?:\d\d.*|-|\S+@\S+|MAILER-DAEMON)\s*$"
-)
+# RFC 4155: a sender and a date follow. A sentence that starts with "From" has neither.
+_MBOX_LINE = re.compile(rb"From (?:\S*+\s*+$|(?=.*\d\d:\d\d).*\d{4})")
 _QUOTED_FROM = re.compile(rb">+From ")
-_SERVER_FILES = ("dovecot", "courier", "maildirfolder", "maildirsize", "subscriptions")
+# What servers and mail clients keep beside the mail.
+_NOT_MAIL = re.compile(
+    r"(?i)\..*|dovecot[.-](?:index|list|mailbox|uid|keywords|acl|quota|sieve|svbin|shared)[^ ]*|courier[a-z]+"
+    r"|maildirfolder|maildirsize|subscriptions|.*\.msf|desktop\.ini|thumbs\.db"
+)
+_FOLDER_DATA = b"Subject: DON'T DELETE THIS MESSAGE -- FOLDER INTERNAL DATA"
 
 
 class Mail(NamedTuple):
@@ -74,6 +78,8 @@ def _checked(name: str, raw: bytes) -> Mail | Unreadable:
         return Unreadable(name, "it is compressed; unpack it first")
     if b"\n" not in raw and b"\r" in raw.rstrip():
         return Unreadable(name, "its lines end in CR alone; convert them to LF or CRLF")
+    if _FOLDER_DATA in raw[:400] and b"\nX-IMAP: " in raw[:600]:
+        return Unreadable(name, "it is the IMAP server's own record")
     if header_end(raw) == header_start(raw) and b"\0" in raw[:1024]:
         return Unreadable(name, "it is not mail: it has no headers and is not UTF-8 text")
     return Mail(name, raw)
@@ -91,7 +97,7 @@ def _in_folder(folder: Path) -> Iterator[Mail | Unreadable]:
     if not any(entry.name.lower() in ("cur", "tmp") and entry.is_dir() for entry in entries):
         maildir = []
     for entry in maildir or entries:
-        if entry.name.startswith((".", *_SERVER_FILES)):
+        if _NOT_MAIL.fullmatch(entry.name):
             continue
         if entry.is_dir(follow_symlinks=bool(maildir)):
             yield from _in_folder(Path(entry.path))
@@ -122,8 +128,8 @@ def _in_stream(name: str, stream: BinaryIO) -> Iterator[Mail | Unreadable]:
 def _in_mbox(name: str, lines: Iterator[bytes]) -> Iterator[Mail | Unreadable]:
     message: list[bytes] = []
     number = 1
-    for line in lines:
-        if line.startswith(b"From ") and _MBOX_LINE.match(line[:200]):
+    for line, following in pairwise(chain(lines, [b""])):
+        if line.startswith(b"From ") and _MBOX_LINE.match(line[:200]) and header_end(following, 0):
             yield _checked(f"{name}#{number}", b"".join(message))
             message.clear()
             number += 1

@@ -1,4 +1,4 @@
-"""Turn bytes into text, and text into the one spelling that features and rules compare."""
+"""Fold text into the one spelling that features and rules compare."""
 
 import re
 import unicodedata
@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-import webencodings
 
 _INVISIBLE = re.compile(
-    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]+"
+    "[\xad\u034f\u061c\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\ufe00-\ufe0f\ufeff\U000e0000-\U000e0fff]+"
 )
 _INSIDE_LATIN_WORD = re.compile(f"[A-Za-z](?!\xad[A-Za-z]){_INVISIBLE.pattern}[A-Za-z]")
 # What composition leaves over is decoration: strike-throughs and piled-up accents.
 _STRAY_MARKS = re.compile("[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff]+")
-_PLAIN_FORMS = str.maketrans(
-    "‘’‚“”„‐‑‒–—−ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢɑɡ", "'''\"\"\"------abcdefghijklmnoprstuvwyzag"
-)
+_PLAIN_FORMS = {
+    **str.maketrans("‘’‚“”„‐‑‒–—−", "'''\"\"\"------"),
+    **str.maketrans("ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢɑɡı", "abcdefghijklmnoprstuvwyzagi"),
+    **{first + n: ord("a") + n for first in map(ord, "🅐🅰") for n in range(26)},
+    **dict.fromkeys(map(ord, "\u115f\u1160\u2800"), ord(" ")),  # letters that are drawn as a blank
+}
+_CONTROLS = bytes(byte for byte in (*range(32), 127) if not chr(byte).isspace())
 _COMMON_FORMS = (("\xa0", " "), *zip("’“”–—", '\'""--', strict=True))
 _LOWER_AND_SPACE = bytes(
     ord(" " if chr(b).isspace() else chr(b).lower()) if b < 128 else b for b in range(256)
@@ -26,6 +29,7 @@ _TO_LATIN = str.maketrans(
     "АВЕКМНОРСТУХЅІЈԚԜӀаеорсухѕіјԁһԛԝӏкΑΒΕΖΗΙΚΜΝΟΡΤΥΧαικνορυϲօոսհ",
     "ABEKMHOPCTYXSIJQWIaeopcyxsijdhqwlkABEZHIKMNOPTYXaikvopuconuh",
 )
+_ROUGHLY_LATIN = str.maketrans("пгѡωηε", "nrwwne")
 _TO_CYRILLIC = str.maketrans("ABEKMHOPCTYXaeopcyxkunrm", "АВЕКМНОРСТУХаеорсухкипгм")
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
 _LATIN = re.compile("[A-Za-z]")
@@ -40,17 +44,6 @@ _PIECE = 256
 _LONGEST_CACHED_WORD = 40
 _WORTH_NUMPY = 400
 _BLOCK = 64 * 1024
-
-
-def decode_text(data: bytes, charset: str) -> str:
-    """Decode by the WHATWG table of labels. A missing or unknown label means UTF-8."""
-    text: str = webencodings.decode(data, _encoding(charset[:40]))[0]
-    return text
-
-
-@lru_cache(maxsize=256)
-def _encoding(label: str) -> object:
-    return webencodings.lookup(label) or webencodings.UTF8
 
 
 def fold(text: str, traits: set[str] | None = None) -> str:
@@ -91,9 +84,10 @@ def _fold_block(text: str, traits: set[str] | None) -> str:
 
 def _squeezed(text: str) -> str:
     """Lower case and one space between words, for text whose other letters are folded already."""
-    if len(text) < _WORTH_NUMPY:
-        return " ".join(text.lower().split())
-    data = np.frombuffer(f" {text}".encode(errors="replace").translate(_LOWER_AND_SPACE), np.uint8)
+    lowered = f" {text}".encode(errors="replace").translate(_LOWER_AND_SPACE, _CONTROLS)
+    if len(lowered) < _WORTH_NUMPY:
+        return b" ".join(lowered.split()).decode()
+    data = np.frombuffer(lowered, np.uint8)
     printing = data != ord(" ")
     kept: bytes = data[1:][printing[1:] | printing[:-1]].tobytes()
     return kept.decode().rstrip(" ")
@@ -141,4 +135,7 @@ def _in_one_alphabet(found: re.Match[str]) -> str:
     if not _OTHER_ALPHABET.search(latin):
         return latin
     cyrillic = word.translate(_TO_CYRILLIC)
-    return cyrillic if _CYRILLIC_WORD.fullmatch(cyrillic) else word
+    if _CYRILLIC_WORD.fullmatch(cyrillic):
+        return cyrillic
+    latin = latin.translate(_ROUGHLY_LATIN)
+    return word if _OTHER_ALPHABET.search(latin) else latin

@@ -1,20 +1,45 @@
-"""Undo a Content-Transfer-Encoding (RFC 2045 §6) as leniently as mail clients do."""
+"""From bytes to text, as leniently as mail clients: the transfer encoding (RFC 2045 §6), then the charset."""
 
 import binascii
 import re
 import string
+from functools import lru_cache
+
+import webencodings
 
 _NOT_BASE64 = bytes(set(range(256)) - set(f"{string.ascii_letters}{string.digits}+/=".encode()))
-_LIST_FOOTER = re.compile(rb"\n(?:--|__)")
+_LIST_FOOTER = re.compile(rb"\n(?=--|__|\r?\n\S++ \S)")
 _MOST_PADDED_PIECES = 100_000
+# RFC 2045 §6.7: a transport may have added blanks after a soft line break's "=".
+_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\r?\n")
+# Labels that mail uses, and that the WHATWG table lacks or refuses to decode.
+_MAIL_CHARSETS = {
+    "cp850": "cp850", "cp932": "cp932", "cp936": "gbk", "cp949": "cp949", "cp950": "cp950", "euc-cn": "gbk",
+    "hz-gb-2312": "hz", "iso-2022-jp-2": "iso2022_jp_2", "iso-2022-kr": "iso2022_kr", "latin-1": "cp1252",
+    "utf-32": "utf-32", "utf-7": "utf-7", "unicode-1-1-utf-7": "utf-7", "win-1251": "cp1251",
+}  # fmt: skip
+
+
+def decode_text(data: bytes, charset: str) -> str:
+    """Decode by the WHATWG table of labels. A missing or unknown label means UTF-8."""
+    if codec := _MAIL_CHARSETS.get(charset.lower()):
+        return data.decode(codec, "replace")
+    text: str = webencodings.decode(data, _encoding(charset[:40]))[0]
+    return text
+
+
+@lru_cache(maxsize=256)
+def _encoding(label: str) -> object:
+    encoding = webencodings.lookup(label)
+    return encoding if encoding and encoding.name != "replacement" else webencodings.UTF8
 
 
 def decode_transfer(data: bytes, encoding: str) -> bytes:
-    if encoding.startswith("base64"):
-        return decode_base64(_LIST_FOOTER.split(data, maxsplit=1)[0])
-    if encoding.startswith("quoted-printable"):
-        # RFC 2045 §6.7: a transport may have added a space after a soft line break's "=".
-        return binascii.a2b_qp(data.replace(b"= \r\n" if b"\r" in data else b"= \n", b""))
+    if "base64" in encoding:
+        encoded, *footer = _LIST_FOOTER.split(data, maxsplit=1)
+        return b"\n".join([decode_base64(encoded), *footer])
+    if "quoted-printable" in encoding:
+        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"", data))
     return data
 
 

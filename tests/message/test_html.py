@@ -13,6 +13,9 @@ from tests.rigs.mail import html, message
         ('<a title="a > b">seen</a>', "seen"),
         ("<p title=it's>seen</p>", "seen"),
         ("1 < 2 &amp; &lt;b&gt;", "1 < 2 & <b>"),
+        ("<style>a{}</title><!--</style>seen", "seen"),
+        ("<textarea><!--</textarea><svg><title/></svg>seen", "seen"),
+        ('se<div style="display:none">x</div><br hidden>en', "seen"),
         ("<title>unclosed<body>seen", "seen"),
         ("<!DOCTYPE html><!-->seen<!-- never closed", "seen"),
         ("seen &#" + "9" * 5000 + ";", "seen \ufffd"),
@@ -46,6 +49,8 @@ def test_hidden_text_is_left_out_and_noted(attribute):
         'style="opacity:0.9;font-size:0.8em;background-color:transparent"',
         'aria-hidden="true"',
         'class="a hidden b"',
+        'title="display:none"',
+        'style="display:none;display:block"',
     ],
 )
 def test_ordinary_styles_hide_nothing(attribute):
@@ -54,8 +59,19 @@ def test_ordinary_styles_hide_nothing(attribute):
     assert "hidden-text" not in read.traits
 
 
-def test_a_child_can_undo_a_zero_font_size():
-    assert read_message(html('a <td style="font-size:0"><p style="font-size:14px">b</p></td>')).text == "a b"
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<td style="font-size:0"><p style="font-size:14px">b</p></td>',
+        '<p style="font-size:0">x<font size=3>b</font></p>',
+        '<p style="color:transparent">x<i style="color:red">b</i></p>',
+        "<div><span hidden>x</div>b",
+        "<table><tr><td hidden><table><tr><td>x</table><td>b</table>",
+        "<p hidden>x<div>b</div>",
+    ],
+)
+def test_hiding_ends_where_a_browser_ends_it(markup):
+    assert read_message(html(f"a {markup}")).text == "a b"
 
 
 def test_a_page_that_hides_everything_is_read_anyway():

@@ -30,7 +30,11 @@ Status: RO
     [
         message(ENCODED, headers=BASE64),
         message(ENCODED.rstrip("="), headers=BASE64),
-        message(ENCODED.rstrip("=") + "\n____\nList footer", headers=BASE64),
+        message("the of \nfer!", headers="Content-Type: text/plain; format=flowed; delsp=yes\n"),
+        message(
+            f"--used\n{BASE64}\n{ENCODED}\n--used--", headers="Content-Type: multipart/mixed; boundary=b\n"
+        ),
+        multipart(f"Content-Type: application/octet-stream; name=a.EML\n\nFrom a@b\n{BASE64}\n{ENCODED}"),
         message("dGhlIA==\nb2ZmZXIh", headers=BASE64),
         message("th=\ne=20of= \nfer!", headers="Content-Transfer-Encoding: Quoted-Printable\n"),
         message("the offer!", headers="Content-Type: multipart/mixed; boundary=absent\n"),
@@ -46,6 +50,25 @@ Status: RO
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
 def test_the_text_is_found_however_it_is_packed(raw, newline):
     assert read_message(raw.replace(b"\n", newline)).text == "the offer!"
+
+
+@pytest.mark.parametrize("footer", ["__ list footer", "\nlist footer"])
+def test_a_list_footer_after_unpadded_base64_is_text(footer):
+    read = read_message(message(f"{ENCODED.rstrip('=')}\n{footer}", headers=BASE64))
+    assert read.text == f"the offer! {footer.strip()}"
+
+
+def test_html_can_name_its_own_charset():
+    assert read_message(html('<meta charset="koi8-r">приз'.encode("koi8-r"))).text == "приз"
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [html("<br>" * 250_000 + "the offer"), multipart(*["\nx"] * 1200, "\nthe offer")],
+    ids=["tags", "parts"],
+)
+def test_empty_tags_or_parts_cannot_hide_the_text_after_them(raw):
+    assert "the offer" in read_message(raw).text
 
 
 def test_attachments_are_named_and_not_read():

@@ -30,6 +30,14 @@ def test_an_mbox_gives_back_the_messages_put_into_it(tmp_path, saved):
     assert found == [read_message(raw).identity for raw in messages]
 
 
+@pytest.mark.parametrize(
+    "line", ["From a at b.example  Mon Jan  4 09:00:00 2027", "From a@b 2027-01-04 09:00", "From "]
+)
+def test_an_mbox_is_split_whatever_program_wrote_it(tmp_path, line):
+    (tmp_path / "box").write_bytes(b"".join(f"{line}\n".encode() + message(word) for word in ("one", "two")))
+    assert texts(tmp_path / "box") == ["one", "two"]
+
+
 def test_a_sentence_that_starts_with_from_does_not_split_an_mbox(tmp_path):
     (tmp_path / "box").write_bytes(b"From - Mon Jan  4 09:00:00 2027\n" + message("a\n\nFrom 9:30 to 10:30"))
     assert texts(tmp_path / "box") == ["a from 9:30 to 10:30"]
@@ -45,8 +53,10 @@ def test_a_maildir_gives_its_own_mail_and_not_its_junk(tmp_path):
 def test_a_plain_folder_is_read_with_all_below_it(tmp_path):
     write_folder(tmp_path / "a", [message("one")])
     write_folder(tmp_path / "a/new", [message("two")])
-    (tmp_path / "a/.DS_Store").write_bytes(b"\0")
-    assert texts(tmp_path / "a") == ["one", "two"]
+    (tmp_path / "a/subscriptions due.eml").write_bytes(message("three"))
+    for name in (".DS_Store", "Junk.msf", "dovecot.index.log", "subscriptions"):
+        (tmp_path / "a" / name).write_bytes(b"not mail")
+    assert texts(tmp_path / "a") == ["one", "two", "three"]
 
 
 def test_what_is_not_mail_is_named_with_its_cause(tmp_path):

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from milterd.message.text import decode_text, fold
+from milterd.message.text import fold
+from milterd.message.transfer import decode_text
 
 
 @pytest.mark.parametrize(
@@ -14,6 +15,8 @@ from milterd.message.text import decode_text, fold
         ("fr\u200bee \u200c gi\xadft", "free gift"),
         ("f\u0336r\u0336e\u0336e\u0336", "free"),
         ("РауРаl ассоunt", "paypal account"),
+        ("🅵🆁🅴🅴\u3164g\x01ıft", "free gift"),
+        ("wіппеr", "winner"),
         ("ΒΟΝUS", "bonus"),
         ("выигpыш", "выигрыш"),
         ("Ваша КАРТА, IT-отдел", "ваша карта, it-отдел"),
@@ -56,6 +59,8 @@ def test_a_long_text_folds_as_its_words_do():
         ("镕".encode("gbk"), "gb2312", "镕"),
         ("é".encode(), "", "é"),
         ("é".encode(), "rot13", "é"),
+        ("당첨".encode("iso2022_kr"), "ISO-2022-KR", "당첨"),
+        (b"plain", "iso-2022-cn", "plain"),
         ("hi".encode("utf-16"), "utf-16", "hi"),
         (b"a\xffb", "utf-8", "a\ufffdb"),
     ],
