@@ -52,6 +52,11 @@ def test_the_tables_give_verdicts_corrections_and_errors_by_day_and_user(site):
     assert done.stderr == ""
 
 
+def test_today_is_one_of_the_days(site):
+    shown = [EARLIER in milterd(site, "stats", "--days", days).stdout for days in (3, 4)]
+    assert shown == [False, True]
+
+
 def test_json_has_the_same_figures_for_as_many_days_as_are_asked_for(site):
     found = json.loads(milterd(site, "stats", "--json", "--days", 50).stdout)
     assert (found["total"]["error_rate"], found["days"][LONG_AGO]["passed"]) == (0.002, 800)

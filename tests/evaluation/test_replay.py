@@ -36,6 +36,13 @@ def test_each_message_is_scored_as_the_filter_would_and_only_then_learned():
     assert run(mail).log_odds.tolist() == expected
 
 
+def test_the_figures_after_the_warm_up_leave_out_the_first_500_messages():
+    result = run(list(generate("small", 600)))
+    later = Summary.of(result, 0.01).after_warm_up
+    is_spam, flagged = result.is_spam[500:], result.flagged[500:]
+    assert (later.ham_flagged, later.spam_missed) == (flagged[~is_spam].mean(), (~flagged[is_spam]).mean())
+
+
 @pytest.mark.parametrize("protocol", PROTOCOLS, ids=str)
 def test_true_labels_are_learned_and_random_ones_are_not(protocol):
     mail, chance = list(generate("small", 700)), random.Random(1)

@@ -241,3 +241,9 @@ def test_threads_share_a_thousand_rules(load):
 def test_the_anchors_of_a_whole_text_hold_for_each_link(load):
     rules = load(**{name: rf"link_host = '\A{name}\.example\z'" for name in "abc"}, d=r"text = '\Q\A\E\\z'")
     assert fired(rules, r"http://a.example http://b.example http://xc.example \a\z") == {"a", "b", "d"}
+
+
+def test_a_link_that_shows_its_own_host_in_the_other_spelling_does_not_mislead(load):
+    rules, link = load(r="traits = 'misleading-link'"), '<a href="http://{}.de/">www.bücher.de</a>'
+    assert fired_by_html(rules, link.format("xn--bcher-kva")) == set()
+    assert fired_by_html(rules, link.format("bucher")) == {"r"}
