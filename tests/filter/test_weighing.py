@@ -69,6 +69,12 @@ def test_on_a_young_store_twenty_moves_stick_and_do_not_spill(sqlite_config, spa
         assert flagged(spam_filter, HAM, B) <= before
 
 
+def test_on_a_new_store_long_mail_is_no_near_copy_of_a_short_spam_that_it_contains(sqlite_config):
+    with Filter.scratch(sqlite_config) as spam_filter:
+        spam_filter.learn(message("see you soon"), Label.SPAM, A, Origin.CORRECTION)
+        assert spam_filter.score(message(HAM[0][-200:] + b"see you soon"), A).probability == 0.5
+
+
 @YOUNG
 @pytest.mark.parametrize("label", Label)
 def test_on_a_young_store_a_correction_is_explained_and_can_be_forgotten(sqlite_config, spam, ham, label):

@@ -129,6 +129,22 @@ def test_a_failed_transaction_leaves_neither_lessons_nor_places(trained, either_
     assert scores(trained) == fresh_scores(either_config) == before
 
 
+def test_a_replay_that_fails_to_commit_is_not_mistaken_for_anothers(trained, either_config):
+    def fail():
+        with trained.transaction():
+            trained.learn(campaign("promo"), Label.SPAM)
+            trained.replay()
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fail()
+    with Filter.open(either_config) as other:
+        other.learn(campaign("promo"), Label.HAM)
+        other.replay()
+    trained.refresh()
+    assert scores(trained) == fresh_scores(either_config)
+
+
 def test_concurrent_writers_lose_no_lesson(trained, either_config):
     def write(seed):
         with Filter.open(either_config) as writer:

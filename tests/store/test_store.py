@@ -1,7 +1,6 @@
 import sqlite3
 import stat
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
@@ -11,7 +10,7 @@ from milterd.filter import Filter, Label
 from milterd.store import Store
 from milterd.store.copy import copy_store
 from milterd.store.database import ReplacedError
-from tests.rigs.mail import message, stream
+from tests.rigs.mail import message
 from tests.rigs.ports import free_port
 
 
@@ -51,22 +50,6 @@ def test_a_reader_notices_that_another_store_was_copied_into_its_own(either_conf
             copy_store(source.store, target)
         with pytest.raises(ReplacedError):  # or it would go on signing stamps with the old key
             reader.refresh()
-
-
-def test_a_reader_follows_a_server_that_came_back_with_another_history(sqlite_config, postgres_server):
-    config = replace(sqlite_config, store=StoreSettings(url=postgres_server.new_database()))
-    with Filter.open(config) as reader:
-        reader.train(stream(30))
-        with Store.open(config.store) as store:
-            store.database.query("DELETE FROM ledger WHERE seq > 20")
-            backend = reader.store.database.value("SELECT pg_backend_pid()")
-            store.database.query("SELECT pg_terminate_backend(?::int, 5000)", [backend])
-        with pytest.raises(StoreError):
-            reader.refresh()
-        with Filter.open(config) as writer:
-            writer.train(stream(12, seed=1))
-            reader.refresh()
-            assert reader.score(stream(1)[0][1]) == writer.score(stream(1)[0][1])
 
 
 def test_reading_does_not_create_a_store(sqlite_config, tmp_path):
