@@ -21,7 +21,8 @@ class Endpoint:
         if "/" in text or text.endswith((".sock", ".socket")):
             return cls(path=folder / text)
         host, _, port = text.lower().removeprefix("inet:").rpartition(":")
-        if not host.strip("[]") or not port.isdecimal() or not 0 < int(port) < 65536:
+        is_name = all(0 < len(label) < 64 for label in host.strip("[]").removesuffix(".").split("."))
+        if not is_name or not port.isdecimal() or not 0 < int(port) < 65536:
             raise ValueError(f'"{text}" is neither host:port nor the path of a Unix socket')
         return cls(host.strip("[]"), int(port))
 

@@ -11,7 +11,8 @@ from milterd.store.models import MarkCounts, PersonalModel, SiteModel
 
 # Only padding has this many features. Its unknown ones are dropped, or they would drown what is known.
 MOST_KEYS = 8_000
-_HAM_TO_TELL_WHAT_IS_RARE = 50
+# A store with less ham than this cannot tell what is rare in it.
+YOUNG_HAM = 50
 # Shares of a corrected text.
 _UNLIKE, _NEAR_COPY = 0.35, 0.55
 
@@ -138,7 +139,7 @@ def heard(site: SiteModel, model: PersonalModel | None, features: Features, own:
     if model is None or not site.ready:
         experience = 0.0
     else:
-        experience = (site.marks.total.messages[Label.HAM] / _HAM_TO_TELL_WHAT_IS_RARE) ** 2
+        experience = (site.marks.total.messages[Label.HAM] / YOUNG_HAM) ** 2
         if experience >= 1 or label is Label.HAM or not model.corrected.any(label):
             return 1.0
     likeness = model.corrected.likeness(features, label) if model else 0.0

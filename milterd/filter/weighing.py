@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from milterd.bayes import Features, Label, weighted
 from milterd.bayes.calibration import score_bin
-from milterd.filter.evidence import Method, SiteEvidence, WeightedMethod, personal_score
+from milterd.filter.evidence import YOUNG_HAM, Method, SiteEvidence, WeightedMethod, personal_score
 from milterd.filter.standing import bounded_weight, standing_of
 from milterd.store.lesson import Lesson, Origin, Standing
 from milterd.store.models import PersonalModel, SiteModel
@@ -48,7 +48,9 @@ def weigh(
     lesson = draft._replace(site_weight=site_weight, standing=standing)
     if draft.origin is Origin.CORRECTION and draft.mailbox:
         return _as_correction(method, site, model or PersonalModel(plain=False), lesson, evidence)
-    if draft.mailbox:
+    # A young site is made of this very sample, and is rightly cautious. A second model of it would not be.
+    young = site.marks.total.messages[Label.HAM] < YOUNG_HAM
+    if draft.mailbox and not (young and draft.origin is Origin.SAMPLE):
         lesson = lesson._replace(personal_weight=weighted.lesson_weight(evidence.raw + own, draft.label))
     # Moves and settled mail are labelled by our own errors and verdicts, so they would skew the calibration.
     if site.ready and standing is Standing.TRUSTED and draft.origin in (Origin.TRAINING, Origin.SAMPLE):

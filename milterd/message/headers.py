@@ -16,7 +16,7 @@ _LONGEST_NAME = 100  # names are cached
 _VALUE = rb"[ \t]*+:.*+(?:\n[ \t].*+)*+(?:\n|\Z)"
 # As in Postfix, the block ends at the first line that is no header, blank or not.
 _BLOCK = re.compile(rb"(?:[!-9;-~]++" + _VALUE + rb")*+")
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>*From (?![ \t]*:).*\n)?")
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>*From (?![ \t]*:).*+\n)*+")
 _TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{0,60})\?([BbQq])\?([^?]*+)\?=")
 _PARAMETER = re.compile(r';\s*+([\w.-]++)(\*\d{1,3})?(\*)?\s*+=\s*+(?:"((?:[^"\\]++|\\.)*+)"?|([^;]*+))')
@@ -26,7 +26,7 @@ _BARE_ADDRESS = re.compile(r"(?<![^\s,;:])[^\s,;:@]++@[^\s,;]++")
 
 
 def header_start(raw: bytes, start: int = 0, end: int | None = None) -> int:
-    """Where the first header starts: past a byte order mark and an mbox `From ` line."""
+    """Where the first header starts: past a byte order mark and any mbox `From ` lines."""
     return _end(_PREAMBLE.match(raw, start, len(raw) if end is None else end))
 
 
@@ -122,7 +122,7 @@ def parse_address(value: str) -> tuple[str, str]:
 
 def replace_headers(raw: bytes, remove: frozenset[str], add: Sequence[Header]) -> tuple[bytes, memoryview]:
     """The header block with `add` on top and without `remove`, and the rest of the message, untouched."""
-    # Postfix tolerates an mbox line only as the very first; below ours it would end the headers.
+    # Postfix tolerates mbox lines only at the very top; below ours they would end the headers.
     start = header_start(raw) if raw.startswith((b"From ", b">")) else 0
     end = header_end(raw, start)
     kept = _fields_named(remove).sub(b"", b"\n" + raw[start:end])[1:] if remove else raw[start:end]

@@ -66,6 +66,7 @@ def test_a_file_as_people_save_it_gives_the_same_settings(tmp_path):
         ("[bayes]\nsmoothing = 0", 'needs method = "textbook"'),
         ('[features]\nsources = ["word"]', 'did you mean "words"?'),
         ('[[listen]]\nprotocol = "smtp"', 'listen 1: "address" is missing'),
+        ('[dkim]\nresolver = "a..b:53"', "neither host:port nor"),
         (b"# \xe9", "not UTF-8"),
         ("workers =\xa01", "NO-BREAK SPACE"),
         ("[store]\r\npath = “a.db”", "LEFT DOUBLE QUOTATION MARK"),

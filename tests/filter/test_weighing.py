@@ -117,6 +117,12 @@ def test_settled_mail_that_we_suspected_teaches_nothing(trained):
     assert trained.score(spam, A) == before
 
 
+def test_a_tiny_first_sample_is_heard_only_as_cautiously_as_the_site_hears_it(sqlite_config):
+    with Filter.scratch(sqlite_config) as spam_filter:
+        spam_filter.train(stream(15), A, Origin.SAMPLE)
+        assert spam_filter.score(HAM[0], A) == spam_filter.score(HAM[0])
+
+
 def test_settled_mail_never_overrules_a_correction(trained):
     trained.learn(HAM[0], Label.SPAM, A, Origin.CORRECTION)
     assert trained.learn(HAM[0], Label.HAM, A, Origin.SETTLED) is Outcome.OUTRANKED

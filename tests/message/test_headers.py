@@ -61,6 +61,7 @@ def test_the_address_is_never_taken_from_the_display_name(value, parsed):
         ),
         (b"X-Spam-Flagged: 1\nX-Spam-Flag: a\nX-Spam-Flag: b\n\nb", b"X-New: 1\nX-Spam-Flagged: 1\n\nb"),
         (b"From a@b Mon\r\nA: 1\r\n\r\n", b"From a@b Mon\r\nX-New: 1\r\nA: 1\r\n\r\n"),
+        (b"From a\r\n>From b\r\nA: 1\r\n\r\n", b"From a\r\n>From b\r\nX-New: 1\r\nA: 1\r\n\r\n"),
         (b" indented\r\n", b"X-New: 1\r\n\r\n indented\r\n"),
         (b"", b"X-New: 1\r\n"),
     ],
