@@ -13,10 +13,10 @@ OPENING = """\
 
 <!-- Written by make_configuration.py from the types in milterd/config. Edit those. -->
 
-milterd reads one TOML file: the one given by `--config` or `MILTERD_CONFIG`, else `./milterd.toml` if it is yours or
-root's, else `/etc/milterd/milterd.toml`. With none, the defaults apply. Relative paths start from the file's
-folder. The store of the file in `/etc` is in `/var/lib/milterd` unless it says otherwise.
-Keys and choices ignore letter case. `milterd init` writes a first file, and SIGHUP makes the daemon reread it.
+milterd reads one TOML file: the one given by `--config` or `MILTERD_CONFIG`, else `./milterd.toml` if it is
+yours or root's, else `/etc/milterd/milterd.toml`. With none, the defaults apply. Relative paths start from
+the file's folder. The store of the file in `/etc` is in `/var/lib/milterd` unless it says otherwise. Keys
+and choices ignore letter case. `milterd init` writes a first file, and SIGHUP makes the daemon reread it.
 """
 
 
