@@ -6,7 +6,7 @@ own break is a token too, so a context with no text is the feature "this is pres
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise, repeat
+from itertools import chain, islice, pairwise, repeat, starmap
 from operator import sub
 
 import numpy as np
@@ -55,7 +55,8 @@ class Layout:
     def __init__(self, message: Message, extra: Sequence[Context]) -> None:
         self._message = message
         self._headers = [header for header in message.headers if header[0] != "subject"]
-        self._present = [*_structure(message), *_links(message), *extra]
+        hosts = islice({link.host: None for link in message.links}, _MOST_NAMED)
+        self._present = [*_structure(message), *chain.from_iterable(map(_link_contexts, hosts)), *extra]
 
     def keys(self) -> Keys:
         """One key for each occurrence."""
@@ -80,7 +81,7 @@ class Layout:
         lines = "\n".join(values)
         lines = lines if lines.isascii() else "\n".join(map(fold, values))
         rest = encode(lines).translate(WORDS_ONLY) + b"\n" * len(self._present)
-        salts += [_context_salt(*context) for context in self._present]
+        salts += starmap(_context_salt, self._present)
         text = blocks(self._message.text)
         yield _hash(encode(f"\n{self._message.subject}\n{next(text, '')}") + rest, salts, len(self._headers))
         for block in text:
@@ -132,8 +133,7 @@ def _structure(message: Message) -> Iterator[Context]:
             yield Field.HEADERS, f"an attachment named *.{name.rpartition('.')[2][:10].lower()}"
 
 
-def _links(message: Message) -> Iterator[Context]:
-    for host in list({link.host: None for link in message.links})[:_MOST_NAMED]:
-        yield Field.LINKS, f"a link to {host}"
-        yield Field.LINKS, f"a link into the domain {registered_domain(host)}"
-        yield Field.LINKS, f"a link into .{host.rpartition('.')[2]}"
+@lru_cache(maxsize=10_000)
+def _link_contexts(host: str) -> tuple[Context, ...]:
+    places = f"to {host}", f"into the domain {registered_domain(host)}", f"into .{host.rpartition('.')[2]}"
+    return tuple((Field.LINKS, f"a link {place}") for place in places)

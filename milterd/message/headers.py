@@ -12,7 +12,6 @@ from milterd.message.transfer import decode_base64, decode_text
 
 Header = tuple[str, str]
 
-_LONGEST_NAME = 100  # names are cached
 _VALUE = rb"[ \t]*+:.*+(?:\n[ \t].*+)*+(?:\n|\Z)"
 # As in Postfix, the block ends at the first line that is no header, blank or not.
 _BLOCK = re.compile(rb"(?:[!-9;-~]++" + _VALUE + rb")*+")
@@ -23,6 +22,19 @@ _PARAMETER = re.compile(r';\s*+([\w.-]++)(\*\d{1,3})?(\*)?\s*+=\s*+(?:"((?:[^"\\
 _QUOTED_PAIR = re.compile(r"\\(.)")
 _ADDRESS_TOKEN = re.compile(r'"((?:[^"\\]++|\\.)*+)"?|<([^<>]*+)>?|\(([^()]*+)\)?|([^"<(]++)')
 _BARE_ADDRESS = re.compile(r"(?<![^\s,;:])[^\s,;:@]++@[^\s,;]++")
+
+
+class _Names(dict[str, str]):
+    """Header names in lower case. The same few come in every message, so each is made and hashed once."""
+
+    def __missing__(self, written: str) -> str:
+        if len(self) > 5_000:
+            self.clear()
+        name = self[written[:100]] = written[:100].rstrip().lower()
+        return name
+
+
+_NAMES = _Names()
 
 
 def header_start(raw: bytes, start: int = 0, end: int | None = None) -> int:
@@ -52,7 +64,7 @@ def read_headers(raw: bytes, start: int, end: int, traits: set[str]) -> tuple[li
     if (len(lines) > limits.HEADERS and lines.pop()) or len(block) > limits.HEADER_BYTES:
         traits.add(limits.OVER_LIMIT)
     fields = map(str.partition, filter(None, lines), repeat(":"))
-    headers = [(name[:_LONGEST_NAME].rstrip().lower(), value.strip()) for name, _, value in fields]
+    headers = [(_NAMES[name], value.strip()) for name, _, value in fields]
     blank_line = 2 if raw.startswith(b"\r\n", stop, end) else raw.startswith(b"\n", stop, end)
     return headers, stop + blank_line
 

@@ -12,6 +12,7 @@ _URL = re.compile(
 # Each opens with a literal, which `re` finds far faster than a choice of words.
 _AFTER_SCHEME = re.compile(r"""://[^\s<>"']++""")
 _WITHOUT_SCHEME = re.compile(r"""\.(?<=(?<![\w/.@-])(?i:www)\.)[^\s<>"']++""")
+_SCHEME = re.compile(r"(?i)(?:https?|ftp)$")
 _LONGEST_URL = 4096
 
 
@@ -37,8 +38,8 @@ def parse_link(url: str, shown: str = "") -> Link | None:
 def bare_links(text: str, most: int) -> list[Link]:
     urls = []
     for found in islice(_AFTER_SCHEME.finditer(text), most):
-        before = text[max(found.start() - 5, 0) : found.start()].lower()
-        urls += [scheme + found[0] for scheme in ("https", "http", "ftp") if before.endswith(scheme)]
+        if scheme := _SCHEME.search(text, max(found.start() - 5, 0), found.start()):
+            urls.append(text[scheme.start() : found.end()])
     if "ww." in text or "WW." in text:
         urls += ["www" + found[0] for found in islice(_WITHOUT_SCHEME.finditer(text), most - len(urls))]
     return [link for url in urls if (link := parse_link(url.rstrip(".,;:!?)]")))]

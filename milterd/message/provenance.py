@@ -5,6 +5,7 @@ the same at delivery and in the mailbox, and an old Junk folder must teach more 
 """
 
 import re
+from functools import lru_cache
 
 from milterd.message.headers import Header, decode_words
 
@@ -26,10 +27,9 @@ _IGNORED_PREFIXES = (
     "x-gmail-labels", "x-gm-thrid", "x-original-subject",
 )  # fmt: skip
 
-# Postfix (under any mail_name), Dovecot, milterd, or a content filter on loopback.
-_LOCAL_HOP = re.compile(
-    r"\((?:Postfix|Dovecot|milterd|amavis)|\bwith (?:UTF8)?LMTP|^from localhost |"
-    r"\sby \S+ \([A-Za-z][^()]{0,40}\)\s+with \w+ id [0-9A-Za-z]{6,}\b"
+# How Postfix signs a Received line, under any mail_name; and Dovecot, milterd and amavis.
+_LOCAL_SOFTWARE = re.compile(
+    r"\((?:Postfix|Dovecot|milterd|amavis|[A-Za-z][^()]{0,40}+\) +with \w++ id [0-9A-Za-z]{6,}+\b)"
 )
 _SUBJECT_TAG = re.compile(
     r"(?i)^(?:[*\[{(+]++ ?(?:possible |suspected )?(?:spam|junk)\b[\d\s.:/?=()-]{0,20}?[*\]})+]++:?\s*+)++"
@@ -44,12 +44,24 @@ def senders_headers(headers: list[Header]) -> list[Header]:
     """
     kept = []
     local = True
-    for name, value in headers:
-        if name in _IGNORED or (name[0] == "x" and name.startswith(_IGNORED_PREFIXES)):
+    for header in headers:
+        name, value = header
+        if not _is_senders(name) or (local and name == "received" and (local := _is_local_hop(value))):
             continue
-        if name == "received" and local and (local := bool(_LOCAL_HOP.search(value))):
-            continue
-        if "=?" in value:
-            value = decode_words(value).replace("\n", " ")
-        kept.append((name, _SUBJECT_TAG.sub("", value, 1) if name == "subject" else value))
+        kept.append(header if "=?" not in value and name != "subject" else _decoded(name, value))
     return kept
+
+
+@lru_cache(maxsize=5_000)
+def _is_senders(name: str) -> bool:
+    return name not in _IGNORED and not name.startswith(_IGNORED_PREFIXES)
+
+
+def _is_local_hop(value: str) -> bool:
+    lmtp = " with LMTP" in value or " with UTF8LMTP" in value
+    return lmtp or value.startswith("from localhost ") or bool(_LOCAL_SOFTWARE.search(value))
+
+
+def _decoded(name: str, value: str) -> Header:
+    value = decode_words(value).replace("\n", " ")
+    return name, _SUBJECT_TAG.sub("", value, 1) if name == "subject" else value

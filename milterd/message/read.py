@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import NamedTuple
 
 from milterd.message import limits
@@ -37,6 +38,7 @@ class Message:
     raw: bytes
     all_headers: list[Header]
     headers: list[Header]
+    first_headers: dict[str, str]
     identity: bytes
     sender: tuple[str, str]
     subject: str
@@ -46,10 +48,7 @@ class Message:
     attachments: list[Attachment] = field(default_factory=list)
 
     def header(self, name: str) -> str:
-        for found, value in self.headers:
-            if found == name:
-                return value
-        return ""
+        return self.first_headers.get(name, "")
 
 
 def read_message(raw: bytes) -> Message:
@@ -64,6 +63,7 @@ def read_message(raw: bytes) -> Message:
         raw=raw,
         all_headers=all_headers,
         headers=headers,
+        first_headers=first,
         identity=_identity(first, raw, body),
         sender=(decode_words(name), address),
         subject=fold(first.get("subject", ""), traits),
@@ -99,7 +99,7 @@ def _read_part(part: Part, message: Message) -> str:
 
 def _identity(headers: dict[str, str], raw: bytes, body: int) -> bytes:
     """A digest of what delivery leaves alone. Message-ID by itself can be absent, or copied by a forger."""
-    fields = "\x01".join([headers.get(name, "") for name in _IDENTIFYING]) + "\x01"
+    fields = "\x01".join(map(headers.get, _IDENTIFYING, repeat(""))) + "\x01"
     digest = hashlib.sha256(fields.encode(errors="replace").translate(None, _UNSTABLE_BYTES))
     for at in range(body, len(raw), _HASHED_AT_ONCE):
         digest.update(raw[at : at + _HASHED_AT_ONCE].translate(None, _UNSTABLE_BYTES))

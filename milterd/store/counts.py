@@ -1,5 +1,7 @@
 """Three tables from keys to a count for each label. All work on a whole message's keys at once."""
 
+import secrets
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,11 +16,12 @@ class HashedCounts:
     Each key has two places. Key 0 marks an empty one, and a last row of zeros answers for unknown keys.
     """
 
-    _MIXES = np.array([[0x9E3779B1], [0x85EBCA77]], np.uint32)
     _MOST_LOAD = 0.42
     _MOST_EVICTIONS = 300
 
-    def __init__(self, keys: Keys | None = None, counts: Counts | None = None) -> None:
+    def __init__(self, keys: Keys | None = None, counts: Counts | None = None, mix: int = 0) -> None:
+        # Secret, or a sender could choose words that contend for places, and make the table grow without end.
+        self.mix = np.uint32(mix or secrets.randbits(32) | 1)
         self.keys = np.zeros(1 << 12, np.uint32) if keys is None else keys
         self.counts = np.zeros((len(self.keys) + 1, 2), np.int32) if counts is None else counts
         self._size: int | None = None
@@ -42,13 +45,18 @@ class HashedCounts:
     def __len__(self) -> int:
         return int(np.count_nonzero(self.keys)) if self._size is None else self._size
 
-    def _places(self, keys: Keys) -> _Slots:
-        return ((self._MIXES * keys) >> (33 - len(self.keys).bit_length())).astype(np.intp)
+    def _places(self, keys: Keys) -> tuple[_Slots, _Slots]:
+        """Keys are hashes already, so their low bits serve for one place."""
+        size = len(self.keys)
+        second = keys * self.mix
+        second >>= 33 - size.bit_length()
+        return (keys & size - 1).astype(np.intp), second.astype(np.intp)
 
     def _find(self, keys: Keys) -> _Slots:
-        places = self._places(keys)
-        found = self.keys.take(places) == keys
-        return np.where(found[0], places[0], np.where(found[1], places[1], -1))
+        first, second = self._places(keys)
+        np.putmask(second, self.keys.take(second) != keys, -1)
+        np.putmask(first, self.keys.take(first) != keys, second)
+        return first
 
     def _place(self, keys: Keys, counts: Counts) -> tuple[Keys, Counts]:
         """Put new keys in, each pushing any occupant to its other place. Returns those left without one."""

@@ -142,6 +142,7 @@ class SiteModel:
         """The arrays as they lie in memory, so that loading them takes no work."""
         small = {
             "lessons": self.lessons,
+            "mix": int(self.weights.mix),
             "personal_lessons": self.personal_lessons,
             "voices": self.voices.pack(),
             "histogram": self._histogram.tolist(),
@@ -154,11 +155,10 @@ class SiteModel:
 
     @classmethod
     def unpack(cls, parts: Mapping[str, memoryview], *, plain: bool) -> Self:
-        model = cls(plain=plain)
+        model, small = cls(plain=plain), json.loads(bytes(parts["small"]))
         weights, seen = (np.frombuffer(parts[name], "<i4").reshape(-1, 2) for name in ("weights", "seen"))
-        model.weights = HashedCounts(np.frombuffer(parts["keys"], "<u4"), weights)
+        model.weights = HashedCounts(np.frombuffer(parts["keys"], "<u4"), weights, small["mix"])
         model.seen = SketchedCounts(seen)
-        small = json.loads(bytes(parts["small"]))
         model.lessons = small["lessons"]
         model.personal_lessons.update(small["personal_lessons"])
         model.voices = Voices.unpack(small["voices"])

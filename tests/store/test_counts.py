@@ -27,10 +27,9 @@ def test_a_table_holds_exactly_what_was_added(kind):
 
 
 def test_keys_that_contend_for_the_same_places_all_find_one():
-    table = HashedCounts()
+    table = HashedCounts(mix=0x9E3779B1)
     candidates = np.arange(1, 40_000_000, dtype=np.uint32)[::7]
-    places = table._places(candidates)
-    rivals = candidates[(places < 8).all(axis=0)]
+    rivals = candidates[np.max(table._places(candidates), axis=0) < 8]
     assert len(rivals) > 8
     table.add(rivals, Label.SPAM, 3)
     assert table.get(rivals).tolist() == [[0, 3]] * len(rivals)
