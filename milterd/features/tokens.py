@@ -22,7 +22,7 @@ WORDS_ONLY = bytes.maketrans(
     _PUNCTUATION + string.ascii_uppercase.encode(), b" " * len(_PUNCTUATION) + string.ascii_lowercase.encode()
 )
 # Symbols, and scripts without spaces: each character is a token, so that pairs stand in for words.
-_STANDS_ALONE = re.compile("([\xa1-\xbf\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2000-\U0010ffff])")
+_STANDS_ALONE = re.compile("([^\0-\xa0])(?<![\xc0-\u0dff\u0f00-\u0fff\u10a0-\u177f\u1800-\u1fff])")
 
 _FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _STEM_BYTES = 5

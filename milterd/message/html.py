@@ -59,6 +59,8 @@ def _unescape(text: str) -> str:
         return text
     # Mail pads with these by the hundred, and `unescape` calls a function for each.
     text = text.replace("&nbsp;", " ").replace("&zwnj;", "\u200c")
+    if text.count("&") == text.count("&amp;"):
+        return text.replace("&amp;", "&")
     return unescape(_LONG_REFERENCE.sub(r"&#\1", text))
 
 
@@ -71,8 +73,8 @@ def _links(names: list[str], attributes: list[str], shown: list[str], most: int)
         url = href[href.lastindex or 0]
         if "&#" in url or "&colon;" in url:
             url = _unescape(url)
-        text = "".join(shown[2 * start : 2 * end])[:1000]
-        if link := parse_link(url.replace("&amp;", "&"), fold(_unescape(text))):
+        text = "".join(shown[2 * start : 2 * end])[:1000].strip()
+        if link := parse_link(url.replace("&amp;", "&"), fold(_unescape(text)) if text else ""):
             links.append(link)
             if len(links) >= most:
                 break

@@ -74,7 +74,7 @@ def _fold_block(text: str, traits: set[str] | None) -> str:
     notes: set[str] = set()
     lines = [
         line if line.isascii() else " ".join([w if w.isascii() else _folded(w, notes) for w in line.split()])
-        for line in text.split("\n")
+        for line in filter(None, text.split("\n"))
     ]
     folded = _squeezed(" ".join(lines))
     if traits is not None:
