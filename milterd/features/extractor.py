@@ -48,8 +48,10 @@ class Extractor:
         self.embedder = embedder
         self._uses_rules = "rules" in sources
         self._uses_dkim = "dkim" in sources
-        # TF-IDF is a way to weigh words, so by itself it brings them along.
-        wanted = {*sources, "words"} if "tfidf" in sources else set(sources)
+        # TF-IDF only weighs features, so with none to weigh it brings words along.
+        wanted = set(sources)
+        if "tfidf" in wanted and wanted.isdisjoint(SOURCE_OF_FIELD.values()):
+            wanted.add("words")
         self._fields = np.array([SOURCE_OF_FIELD.get(field) in wanted for field in range(8)])
         self._all_fields = bool(self._fields[Field.WORDS : Field.MEANING].all())
         counted = rules.rules if self._uses_rules else ()

@@ -111,11 +111,13 @@ def test_reasons_name_features_in_words(trained):
     }
 
 
-@pytest.mark.parametrize("source", ["words", "pairs", "subject", "headers"])
+@pytest.mark.parametrize("source", ["words", "pairs", "subject", "headers", "tfidf"])
 def test_only_the_chosen_source_is_evidence(sqlite_config, source):
     with Filter.scratch(replace(sqlite_config, features=FeatureSettings((source,)))) as spam_filter:
         spam_filter.train(stream(30))
-        assert {reason.source for reason in spam_filter.explain(UNSEEN[0][1]).reasons} == {source}
+        assert {reason.source for reason in spam_filter.explain(UNSEEN[0][1]).reasons} == {
+            source.replace("tfidf", "words")
+        }
 
 
 def test_tfidf_stresses_words_that_are_rare_in_the_store_or_frequent_in_the_message(trained):
