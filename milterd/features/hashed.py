@@ -20,7 +20,7 @@ from milterd.message.text import blocks, fold
 Context = tuple[Field, str]
 
 _FIELD_BITS = 7 << FIELD_SHIFT
-_HASH_SHIFT = np.uint64(64 - FIELD_SHIFT)
+_FIELD_WIDTH = 32 - FIELD_SHIFT
 # Past this a header is a signature or a list, and its random tokens would drown the others.
 _HEADER_CHARACTERS = 240
 _MOST_NAMED = 100
@@ -118,9 +118,10 @@ def _hash(lines: bytes, salts: list[int], headers: int) -> tuple[Keys, Tokens]:
     hashes = np.concatenate([tokens.hashes, pairs(tokens.hashes[:text_end]), stems, order])
     sizes = [*map(sub, edges[1:], edges), text_start, text_end - text_start - 1, len(stems), len(order)]
     salted = all_salts.repeat(sizes)
-    keys = scramble(hashes ^ salted) >> _HASH_SHIFT
-    keys |= salted & _FIELD_BITS
-    return keys.astype(np.uint32), tokens
+    hashes ^= salted
+    keys: Keys = scramble(hashes).view("<u4")[1::2] >> _FIELD_WIDTH  # the high halves
+    keys |= salted.view("<u4")[::2] & _FIELD_BITS
+    return keys, tokens
 
 
 def _structure(message: Message) -> Iterator[Context]:

@@ -24,11 +24,13 @@ WORDS_ONLY = bytes.maketrans(
 # Symbols, and scripts without spaces: each character is a token, so that pairs stand in for words.
 _STANDS_ALONE = re.compile("([^\0-\xa0])(?<![\xc0-\u0dff\u0f00-\u0fff\u10a0-\u177f\u1800-\u1fff])")
 
-_FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+_PADDING = b" " * 16
+_WINDOW, _HALF_WINDOW = np.dtype(np.complex128), np.dtype("<u8")  # any type of 16 bytes would do
+_MASKS = np.frombuffer(b"".join(b"\xff" * size + bytes(16 - size) for size in range(17)), _WINDOW)
 _STEM_BYTES = 5
+_STEM_MASK = np.uint64((1 << 8 * _STEM_BYTES) - 1)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _PAIR_MIX = np.uint64(0xD6E8FEB86659FD93)
-_EIGHT_BYTES = np.dtype("<u8")
 _LINE_BREAK = np.uint64(10)
 _HALF = np.uint64(32)
 
@@ -44,7 +46,7 @@ class Tokens(NamedTuple):
     def stems(self, start: int, end: int) -> Hashes:
         """A word's first letters, which its other forms share."""
         long = self.heads[start:end][self.sizes[start:end] > _STEM_BYTES]
-        long &= _FIRST_BYTES[_STEM_BYTES]
+        long &= _STEM_MASK
         return long
 
     def spelled(self) -> list[str]:
@@ -59,21 +61,21 @@ def encode(text: str) -> bytes:
 
 
 def tokenize(lines: bytes) -> Tokens:
-    """`lines` starts with a line break. A token is known by its size and its first and last eight bytes."""
-    data = lines + b"        "
+    """`lines` starts with a line break. A token is known by its first 16 bytes."""
+    data = lines + _PADDING
     classes = np.frombuffer((b" " + data).translate(_CLASSES), np.uint8)
     here, before = classes[1:], classes[:-1]
     edges = (here * before != _LETTER).nonzero()[0]
     chosen = here.take(edges).astype(np.bool_).nonzero()[0]
     starts = edges.take(chosen)
-    ends = edges[1:].take(chosen)
-    sizes = ends - starts
-    eight_bytes: Hashes = np.ndarray(len(data) - 7, _EIGHT_BYTES, data, 0, (1,))
-    heads = eight_bytes[starts]
-    heads &= _FIRST_BYTES.take(sizes, mode="clip")
+    sizes = edges[1:].take(chosen)
+    sizes -= starts
+    # Every offset of the text, seen as the 16 bytes that start there.
+    halves: Hashes = np.ndarray(len(lines), _WINDOW, data, 0, (1,))[starts].view(_HALF_WINDOW)
+    halves &= _MASKS.take(sizes, mode="clip").view(_HALF_WINDOW)
+    heads = halves[::2]
     hashes = heads * _MIX
-    long = (sizes > 8).nonzero()[0]
-    hashes[long] += eight_bytes[ends.take(long) - 8] * _PAIR_MIX + sizes.take(long).view(np.uint64)
+    hashes += halves[1::2] * _PAIR_MIX
     hashes ^= hashes >> _HALF
     return Tokens(data, starts, sizes, heads, hashes, (heads == _LINE_BREAK).nonzero()[0].tolist())
 
