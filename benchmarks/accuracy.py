@@ -91,6 +91,7 @@ def with_sources(sources: tuple[str, ...]) -> Config:
 def sources(corpora: Corpora) -> None:
     usual = DEFAULT.features.sources
     choices = {f"without {one}": tuple(s for s in usual if s != one) for one in usual if one != "dkim"}
+    choices["with embeddings"] = (*usual, "embeddings")
     for title, chosen in {"default": usual, **choices}.items():
         start = time.process_time()
         runs = [online(mail, with_sources(chosen)) for mail in corpora.values()]

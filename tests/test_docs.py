@@ -1,0 +1,69 @@
+"""The manual is checked against the code."""
+
+import re
+import runpy
+from pathlib import Path
+
+import click
+import pytest
+
+from milterd.cli import milterd
+from milterd.message import limits
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def commands(group=milterd, path="milterd"):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{path} {name}")
+        else:
+            yield f"{path} {name}", command
+
+
+def test_the_configuration_page_is_the_one_that_the_settings_give():
+    page = runpy.run_path(str(ROOT / "docs/make_configuration.py"))["page"]()
+    assert (ROOT / "docs/configuration.md").read_text() == page, "run: python docs/make_configuration.py"
+
+
+@pytest.mark.parametrize(
+    ("name", "command"), list(commands()), ids=lambda value: value if isinstance(value, str) else ""
+)
+def test_every_command_and_option_is_in_the_reference(name, command):
+    (row,) = re.findall(rf"(?m)^\| `{name}\b.*", (ROOT / "docs/commands.md").read_text())
+    options = [max(param.opts, key=len) for param in command.params if isinstance(param, click.Option)]
+    assert [option for option in options if option not in row] == []
+    assert "Example" in command.help
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_page_and_heading(page):
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if target.is_file() else []
+        anchors = {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+        if not target.exists() or (anchor and anchor not in anchors):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_limits_page_states_the_readers_limits():
+    page = (ROOT / "docs/limits.md").read_text()
+    for stated in (
+        f"| nesting | {limits.NESTING} ",
+        f"| parts | {limits.PARTS:,} ",
+        f"| headers | {limits.HEADERS:,}, in {limits.HEADER_BYTES >> 10} KiB",
+        f"| text scanned | {limits.TEXT_BYTES >> 20} MiB",
+        f"| HTML tags | {limits.TAGS:,} ",
+        f"| links | {limits.LINKS:,} ",
+    ):
+        assert stated in page
