@@ -34,6 +34,8 @@ from tests.rigs.postfix import STRANGER, USERS, Postfix
 
 _CLIENTS = 4
 _MOST_TRIES = 2000
+# A delivery that a stop interrupts would otherwise wait five minutes.
+_QUICK_RETRIES = ("queue_run_delay = 1s", "minimal_backoff_time = 1s", "maximal_backoff_time = 2s")
 
 
 @dataclass
@@ -143,7 +145,7 @@ def run(messages: int, seed: int, rounds: int, seconds_each: float) -> Report:
     front = listener_for("front")
     with (
         tempfile.TemporaryDirectory(prefix="milterd-faults-") as folder,
-        Postfix(front) as postfix,
+        Postfix(front, main_cf=_QUICK_RETRIES) as postfix,
         Dovecot(USERS) as dovecot,
         ThreadPoolExecutor(_CLIENTS) as clients,
     ):

@@ -25,7 +25,7 @@ STRANGER = "127.0.0.9"
 _QUEUES = "active bounce corrupt defer deferred flush hold incoming maildrop private public saved trace"
 _SERVICES = """\
 cleanup unix n - n - 0 cleanup
-qmgr unix n - n 300 1 qmgr
+qmgr unix n - n 1 1 qmgr
 rewrite unix - - n - - trivial-rewrite
 bounce unix - - n - 0 bounce
 defer unix - - n - 0 bounce
@@ -115,7 +115,14 @@ class Postfix:
 
     def queued(self) -> int:
         queues = (self.folder / "queue" / name for name in ("incoming", "active", "deferred"))
-        return sum(len(files) for queue in queues for _, _, files in os.walk(queue))
+        files = (
+            os.path.join(folder, name)
+            for queue in queues
+            for folder, _, names in os.walk(queue)
+            for name in names
+        )
+        # A queue file is executable once it is whole. A stop can leave half of one, which got no 250.
+        return sum(os.access(file, os.X_OK) for file in files)
 
     def _make_folders(self) -> None:
         self.folder.chmod(0o755)
