@@ -13,9 +13,9 @@ from milterd.config.schema import read_text
 from milterd.config.serving import AddressSettings
 from milterd.errors import ConfigError
 
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_ENTRY = re.compile(rf'((?:{_QUOTED}|[^\s:"])++)\s*+:?+(.*)')
-_TARGET = re.compile(rf'(?:{_QUOTED}|[^\s,"])++')
+_QUOTED = r'"(?>[^"\\]|\\.)*+"'
+_ENTRY = re.compile(rf'((?>{_QUOTED}|[^\s:"])++)\s*+:?+(.*)')
+_TARGET = re.compile(rf'(?>{_QUOTED}|[^\s,"])++')
 _SOURCE_ROUTE = re.compile(r"^@[^:]*:")  # RFC 5321 §4.1.1.3: accepted, and ignored
 _QUOTING = re.compile(r'\\(.)|"')
 

@@ -12,15 +12,15 @@ from milterd.message.transfer import decode_base64, decode_text
 
 Header = tuple[str, str]
 
-_VALUE = rb"[ \t]*+:.*+(?:\n[ \t].*+)*+(?:\n|\Z)"
+_VALUE = rb"[ \t]*+:.*+(?>\n[ \t].*+)*+(?:\n|\Z)"
 # As in Postfix, the block ends at the first line that is no header, blank or not.
-_BLOCK = re.compile(rb"(?:[!-9;-~]++" + _VALUE + rb")*+")
-_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>*From (?![ \t]*:).*+\n)*+")
+_BLOCK = re.compile(rb"(?>[!-9;-~]++" + _VALUE + rb")*+")
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?>>*From (?![ \t]*:).*+\n)*+")
 _TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{0,60})\?([BbQq])\?([^?]*+)\?=")
-_PARAMETER = re.compile(r';\s*+([\w.-]++)(\*\d{1,3})?(\*)?\s*+=\s*+(?:"((?:[^"\\]++|\\.)*+)"?|([^;]*+))')
+_PARAMETER = re.compile(r';\s*+([\w.-]++)(\*\d{1,3})?(\*)?\s*+=\s*+(?:"((?>[^"\\]++|\\.)*+)"?|([^;]*+))')
 _QUOTED_PAIR = re.compile(r"\\(.)")
-_ADDRESS_TOKEN = re.compile(r'"((?:[^"\\]++|\\.)*+)"?|<([^<>]*+)>?|\(([^()]*+)\)?|([^"<(]++)')
+_ADDRESS_TOKEN = re.compile(r'"((?>[^"\\]++|\\.)*+)"?|<([^<>]*+)>?|\(([^()]*+)\)?|([^"<(]++)')
 _BARE_ADDRESS = re.compile(r"(?<![^\s,;:])[^\s,;:@]++@[^\s,;]++")
 
 
@@ -149,4 +149,4 @@ def replace_headers(raw: bytes, remove: frozenset[str], add: Sequence[Header]) -
 @cache
 def _fields_named(names: frozenset[str]) -> re.Pattern[bytes]:
     choices = b"|".join(re.escape(name.encode()) for name in names)
-    return re.compile(rb"\n(?i:" + choices + rb")[ \t]*+:.*+(?:\n[ \t].*+)*+")
+    return re.compile(rb"\n(?i:" + choices + rb")[ \t]*+:.*+(?>\n[ \t].*+)*+")

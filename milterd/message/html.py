@@ -12,12 +12,12 @@ from milterd.message.hidden import hidden_spans
 from milterd.message.links import Link, parse_link
 from milterd.message.text import fold
 
-_ATTRIBUTES = r"""[^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+')?+[^>=]*+)*+"""
-_COMMENT = r"!--(?:-?>|[^-]*+(?:-(?!-!?>)[^-]*+)*+(?:--!?>)?)"
+_ATTRIBUTES = r"""[^>=]*+(?>=\s*+(?>"[^"]*+"|'[^']*+')?+[^>=]*+)*+"""
+_COMMENT = r"!--(?:-?>|[^-]*+(?>-(?!-!?>)[^-]*+)*+(?:--!?>)?)"
 # Up to its own end tag, the content of these is not markup, and is not shown as the page's text.
 _UNSHOWN = "(?=[sStTiI][tTcCiIeEfF])(?i:{})".format(
     "|".join(
-        rf"{name}(?=[\s>])[^<]*+(?:<(?!/{name}{'|body' * (name == 'title')})[^<]*+)*+"
+        rf"{name}(?=[\s>])[^<]*+(?><(?!/{name}{'|body' * (name == 'title')})[^<]*+)*+"
         for name in ("style", "script", "title", "textarea", "template", "iframe")
     )
 )

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 # WHATWG URL: backslashes count as slashes, and the host follows the last "@".
 _URL = re.compile(
-    r"\s*+(?:(?i:https?|ftp):[/\\]*+|//|(?=(?i:www)\.))(?:[^/\\?#@]*+@)*+(\[[^]/]*+\]|[^/\\?#:]*+)(?::\d*+)?([^?#]*+)"
+    r"\s*+(?:(?i:https?|ftp):[/\\]*+|//|(?=(?i:www)\.))(?>[^/\\?#@]*+@)*+(\[[^]/]*+\]|[^/\\?#:]*+)(?::\d*+)?([^?#]*+)"
 )
 # Each opens with a literal, which `re` finds far faster than a choice of words.
 _AFTER_SCHEME = re.compile(r"""://[^\s<>"']++""")

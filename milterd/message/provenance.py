@@ -32,7 +32,7 @@ _LOCAL_SOFTWARE = re.compile(
     r"\((?:Postfix|Dovecot|milterd|amavis|[A-Za-z][^()]{0,40}+\) +with \w++ id [0-9A-Za-z]{6,}+\b)"
 )
 _SUBJECT_TAG = re.compile(
-    r"(?i)^(?:[*\[{(+]++ ?(?:possible |suspected )?(?:spam|junk)\b[\d\s.:/?=()-]{0,20}?[*\]})+]++:?\s*+)++"
+    r"(?i)^(?>[*\[{(+]++ ?(?:possible |suspected )?(?:spam|junk)\b[\d\s.:/?=()-]{0,20}?[*\]})+]++:?\s*+)++"
 )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 from milterd.errors import MilterdError
 
 _MAX_REPLY = 64 * 1024
-_CONTINUED = rb"(?:[2-5]\d\d-.*\n)*+"
+_CONTINUED = rb"(?>[2-5]\d\d-.*\n)*+"
 _REPLY = re.compile(_CONTINUED + rb"([2-5]\d\d)(?: .*)?\r?\n")
 _UNFINISHED = re.compile(_CONTINUED + rb".*")
 _CONTROLS_TO_SPACES = bytes(byte if byte == 10 or (byte >= 32 and byte != 127) else 32 for byte in range(256))

@@ -24,7 +24,7 @@ from milterd.transport.spool import Spool
 
 log = structlog.get_logger()
 
-_PATH = r' *+(<(?:"(?:[^"\\]|\\.)*+"|[^">])*+>|[^<\s]\S*+)(.*)'
+_PATH = r' *+(<(?>"(?>[^"\\]|\\.)*+"|[^">])*+>|[^<\s]\S*+)(.*)'
 _MAIL = re.compile("FROM:" + _PATH, re.IGNORECASE)
 _RCPT = re.compile("TO:" + _PATH, re.IGNORECASE)
 _SIZE = re.compile(r" +SIZE=([0-9]{1,20})(?!\S)", re.IGNORECASE)

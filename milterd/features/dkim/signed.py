@@ -25,7 +25,7 @@ _MOST_SIGNED_NAMES = 256
 _SHOWN = (b"subject", b"to", b"date", b"reply-to", b"content-type", b"content-transfer-encoding")
 _LONG_WHITESPACE = b" " * 100
 _AS_SPACES = bytes.maketrans(b"\t\n\v\f\r", b"     ")
-_FIELD = re.compile(rb"([^:]++):(.*+\n(?:[ \t].*+\n)*+)")
+_FIELD = re.compile(rb"([^:]++):(.*+\n(?>[ \t].*+\n)*+)")
 
 Field = tuple[bytes, bytes]  # a header's name, and all that follows the colon
 

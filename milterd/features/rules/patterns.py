@@ -11,7 +11,7 @@ _MEMORY = 64 << 20
 # A pattern ignores letter case, and each line is one value: a link's host, say.
 _FLAGS = "(?im)"
 _ANCHORS = {r"\A": "^", r"\z": "$"}  # so these too must hold for each line, not for the first or last
-_ESCAPE = re.compile(r"\\Q.*?(?:\\E|$)|\[\^?]?(?:\\.|[^]])*+]|\\.")  # they are none in a quote or a class
+_ESCAPE = re.compile(r"\\Q.*?(?:\\E|$)|\[\^?]?(?>\\.|[^]])*+]|\\.")  # they are none in a quote or a class
 
 _NOT_LINEAR = (
     (r"invalid escape sequence: \\[1-9gk]|invalid perl operator: \(\?P", "a backreference"),
