@@ -42,7 +42,7 @@ def test_the_roc_and_what_is_read_from_it_are_scikit_learns(seed):
 def test_calibration_is_scikit_learns():
     is_spam, scores = sample(2)
     probabilities = 1 / (1 + np.exp(-scores - 0.0001))  # off the bins' edges
-    observed, stated = calibration_curve(is_spam, probabilities, n_bins=10)
+    observed, stated = calibration_curve(is_spam, probabilities, n_bins=10, strategy="uniform")
     sizes = np.histogram(probabilities, 10, (0, 1))[0]
     assert np.allclose(measures.reliability(is_spam, probabilities), (stated, observed, sizes))
     expected = abs(stated - observed) @ sizes / len(scores)

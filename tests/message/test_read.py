@@ -87,6 +87,12 @@ def test_a_message_looks_the_same_at_delivery_and_in_the_mailbox():
     assert (in_mailbox.identity, in_mailbox.subject) == (at_delivery.identity, "offer")
 
 
+def test_a_postfix_further_back_on_the_route_is_the_senders():
+    hops = ["from a.example by b.example with SMTP", "by a.example (Postfix, from userid 33) id 4Bq1Zz0"]
+    read = read_message(message(headers="".join(f"Received: {hop}\n" for hop in hops)))
+    assert [value for name, value in read.headers if name == "received"] == hops
+
+
 def test_copying_a_message_id_does_not_copy_an_identity():
     real, forged = (message(body, headers="Message-ID: <1@example.net>\n") for body in ("real", "forged"))
     assert read_message(real).identity != read_message(forged).identity

@@ -1,0 +1,31 @@
+import pytest
+
+from milterd.config.rules import RuleSettings
+from milterd.config.scoring import FeatureSettings
+from milterd.features.dkim.result import UNCHECKED, DkimResult
+from milterd.features.extractor import Extractor
+from milterd.features.rules import load_rules
+from milterd.message.read import read_message
+from tests.rigs.mail import message
+
+EXTRACTOR = Extractor(FeatureSettings().sources, load_rules(RuleSettings()), None)
+
+
+def features(raw, dkim=UNCHECKED):
+    found, _ = EXTRACTOR.extract(read_message(raw), dkim)
+    return found.keys.tolist(), found.marks, found.checks
+
+
+@pytest.mark.parametrize("header", ["Date: {}\n", "Received: from a.example by b.example; {}\n"])
+def test_when_mail_was_sent_is_no_feature(header):
+    old, new = "Tue, 7 May 2002 14:37:01 -0500", "Mon, 04 Jan 2027 09:00:00 +0000"
+    assert features(message(headers=header.format(old))) == features(message(headers=header.format(new)))
+
+
+def test_long_words_that_start_alike_are_told_apart():
+    assert features(message("international")) != features(message("internationally"))
+
+
+def test_a_dns_failure_is_no_more_evidence_than_no_look_up():
+    assert features(message(), DkimResult("temperror")) == features(message())
+    assert features(message(), DkimResult("fail")) != features(message())
