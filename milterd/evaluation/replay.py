@@ -4,7 +4,7 @@ No message is learned before its own score is taken.
 """
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,9 +16,8 @@ from milterd.errors import MilterdError
 from milterd.evaluation.corpus import Corpus
 from milterd.evaluation.measures import Flags, Numbers
 from milterd.filter import Filter, Reading, Reason, RuleWorth, Verdict
+from milterd.filter.teacher import Progress, quietly
 from milterd.message.sources import Mail, Unreadable
-
-Progress = Callable[[Iterable[int], str], Iterable[int]]
 
 _REASONS = 8
 
@@ -127,7 +126,7 @@ def replay(
     *,
     worst: int,
     skip: Callable[[Unreadable], None],
-    progress: Progress = lambda positions, doing: positions,
+    progress: Progress = quietly,
 ) -> Run:
     def readable(positions: Sequence[int], doing: str) -> Iterator[tuple[int, Label, Mail]]:
         for position in progress(positions, doing):

@@ -135,14 +135,14 @@ def heard(site: SiteModel, model: PersonalModel | None, features: Features, own:
     A correction lands on what the other class seldom has, and a young store cannot tell what that is.
     So there it is heard only on near copies, which need no trained store at all.
     """
-    label = Label(own > 0)
-    if model is None or not site.ready:
-        experience = 0.0
-    else:
+    if model is None:
+        return 0.0
+    label, experience = Label(own > 0), 0.0
+    if site.ready:
         experience = (site.marks.total.messages[Label.HAM] / YOUNG_HAM) ** 2
         if experience >= 1 or label is Label.HAM or not model.corrected.any(label):
             return 1.0
-    likeness = model.corrected.likeness(features, label) if model else 0.0
+    likeness = model.corrected.likeness(features, label)
     return float(np.interp(likeness, (_UNLIKE, _NEAR_COPY), (experience, 1)))
 
 

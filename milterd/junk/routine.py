@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
+from milterd.filter.order import interleaved
 from milterd.junk.folders import Role, is_inbox
 from milterd.junk.imap import FolderError, Session, Summary
 from milterd.junk.memory import DAY, Errand, Folder, Place, Reason, Spot
@@ -25,12 +26,9 @@ def choose_sample(session: Session, folders: Sequence[Folder], size: int, site_h
     # With next to no good mail, all that Junk would teach is that mail is spam.
     most = min(size, 50 + 4 * len(good), 5 + 2 * (len(good) + site_ham))
     junk = _recent(session, folders, Role.JUNK, most)
-    spread = [
-        ((n + 0.5) / len(spots), Errand(reason, spot))
-        for reason, spots in ((Reason.SAMPLE_GOOD, good), (Reason.SAMPLE_JUNK, junk))
-        for n, spot in enumerate(reversed(spots))
-    ]
-    return [errand for _, errand in sorted(spread)]
+    errands = [Errand(Reason.SAMPLE_JUNK, spot) for spot in reversed(junk)]
+    errands += [Errand(Reason.SAMPLE_GOOD, spot) for spot in reversed(good)]
+    return [errands[at] for at in interleaved([errand.reason for errand in errands])]
 
 
 def _recent(session: Session, folders: Sequence[Folder], role: Role, size: int) -> list[Spot]:

@@ -21,6 +21,7 @@ from milterd.features.dkim.verifier import Verifier
 from milterd.filter import Filter, Reading, Verdict, own_headers
 from milterd.message.headers import Header
 from milterd.metrics import Meter, Metrics, Outcome
+from milterd.store.tallies import day_of
 from milterd.transport.spool import Spool
 
 log = structlog.get_logger()
@@ -114,7 +115,7 @@ class Screen:
     def take_tallies(self) -> Counter[tuple[str, str, str]]:
         """Outcomes since the last call, by day and mailbox, in the form that the store keeps."""
         taken = (self._tallies.popleft() for _ in range(len(self._tallies)))
-        return Counter((time.strftime("%Y-%m-%d", time.gmtime(at)), user, kind) for at, user, kind in taken)
+        return Counter((day_of(at), user, kind) for at, user, kind in taken)
 
     async def _read(self, filter: Filter, message: Spool, max_size: int) -> Reading:
         if message.failure:
