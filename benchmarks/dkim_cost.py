@@ -10,7 +10,7 @@ import time
 import dkim
 
 from benchmarks.generate import generate, huge_message
-from milterd.features.dkim.verifier import Verifier
+from milterd.checks.dkim.verifier import Verifier
 from tests.rigs.dns import DnsStub, Signer
 
 _ROUNDS_BYTES = 20_000_000

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config.serving import LogSettings
 from milterd.junk.learner import run_learner
 from milterd.logs import configure_logging

@@ -15,8 +15,8 @@ from pathlib import Path
 import click
 
 from benchmarks.generate import KINDS, generate
+from milterd.checks.dkim.result import DkimResult
 from milterd.config.rules import RuleSettings
-from milterd.features.dkim.result import DkimResult
 from milterd.features.rules import RuleSet, load_rules
 from milterd.message.read import Message, read_message
 from milterd.message.sources import read_index

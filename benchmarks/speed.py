@@ -20,7 +20,7 @@ from benchmarks.clients import BenchmarkError
 from benchmarks.generate import generate, huge_message
 from benchmarks.servers import MB
 from benchmarks.workload import CLIENTS, WARM_UP, Bench, command, load, new_folder, open_filter, user
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.errors import MilterdError
 from milterd.filter import Origin
 from milterd.message.sources import read_index

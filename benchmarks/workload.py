@@ -13,7 +13,7 @@ from resource import RUSAGE_CHILDREN, getrusage
 from benchmarks import clients, servers
 from benchmarks.clients import BenchmarkError
 from benchmarks.generate import generate, write_corpus
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config import load_config
 from milterd.filter import Filter
 from milterd.message.sources import read_index

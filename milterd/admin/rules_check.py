@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from email.message import EmailMessage
 from pathlib import Path
 
+from milterd.checks.dkim.alignment import is_aligned
+from milterd.checks.dkim.result import DkimResult
 from milterd.config.rules import RuleSettings, ascii_domain
 from milterd.errors import ConfigError
-from milterd.features.dkim.alignment import is_aligned
-from milterd.features.dkim.result import DkimResult
 from milterd.features.rules import RuleSet
 from milterd.features.rules.files import files_in, overlay, read_definitions, read_file
 from milterd.features.rules.graph import resolve

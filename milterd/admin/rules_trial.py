@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from milterd.checks.dkim.result import UNCHECKED
 from milterd.errors import MilterdError
-from milterd.features.dkim.result import UNCHECKED
 from milterd.features.rules import Rule, RuleSet
 from milterd.features.rules.language import Definition, rule_key
 from milterd.message.read import read_message

@@ -4,7 +4,7 @@ from collections import Counter
 
 import click
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.cli.options import current_config
 from milterd.errors import MilterdError
 from milterd.filter import Filter

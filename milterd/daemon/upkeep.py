@@ -13,7 +13,7 @@ import structlog
 from milterd.errors import ConfigError, MilterdError, StoreError
 from milterd.filter import Filter
 from milterd.store import Store
-from milterd.transport import Screen
+from milterd.transport import Scanner
 
 log = structlog.get_logger()
 
@@ -30,10 +30,10 @@ _WARM_UP = (
 
 
 class Upkeep:
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, scanner: Scanner) -> None:
         #: Set once the first attempt to open the store has ended, well or badly.
         self.has_tried = threading.Event()
-        self._screen = screen
+        self._scanner = scanner
         self._stopping = threading.Event()
         self._unsaved: Counter[tuple[str, str, str]] = Counter()
         self._repeat(_REFRESH_SECONDS, "the store", self._follow_store)
@@ -66,17 +66,17 @@ class Upkeep:
             trouble = str(error) or repr(error)
             if trouble != known_trouble:
                 details = {} if isinstance(error, MilterdError) else {"exc_info": error}
-                effect = "scoring goes on as before" if self._screen.filter else "mail is delivered unscored"
+                effect = "scoring goes on as before" if self._scanner.filter else "mail is delivered unscored"
                 log.error(f"cannot update {subject}; {effect}", cause=trouble, **details)
                 if not isinstance(error, ConfigError):
-                    self._screen.meter.fault("store")
+                    self._scanner.meter.fault("store")
             return trouble
         if known_trouble and subject == "the store":
             log.info("the store works again")
         return ""
 
     def _follow_store(self) -> None:
-        filter = self._screen.filter
+        filter = self._scanner.filter
         if filter is None:
             self._open()
             return
@@ -89,23 +89,23 @@ class Upkeep:
 
     def _open(self) -> None:
         try:
-            filter = self._screen.filter = Filter.open(self._screen.config, download=False)
+            filter = self._scanner.filter = Filter.open(self._scanner.config, download=False)
             filter.headers(reading := filter.read(_WARM_UP), filter.score(reading))
         finally:
             self.has_tried.set()
 
     def _follow_rules(self) -> None:
-        if (filter := self._screen.filter) and filter.reload_rules():
+        if (filter := self._scanner.filter) and filter.reload_rules():
             log.info("read the changed rules", rules=len(filter.rules.rules))
 
     def _follow_aliases(self) -> None:
-        if self._screen.mailboxes.refresh():
+        if self._scanner.mailboxes.refresh():
             log.info("read the changed aliases")
 
     def _save_tallies(self) -> None:
-        self._unsaved += self._screen.take_tallies()
-        if self._unsaved and self._screen.filter:
+        self._unsaved += self._scanner.take_tallies()
+        if self._unsaved and self._scanner.filter:
             # Not the filter's connection: waiting for a long writer would keep it from reading.
-            with Store.open(self._screen.config.store) as store:
+            with Store.open(self._scanner.config.store) as store:
                 store.tallies.add(self._unsaved)
             self._unsaved = Counter()

@@ -18,7 +18,7 @@ from milterd.config.endpoint import Endpoint
 from milterd.daemon.preflight import Checked
 from milterd.daemon.upkeep import Upkeep
 from milterd.metrics import Meter
-from milterd.transport import Screen, open_door
+from milterd.transport import Scanner, open_door
 
 RETIRE = signal.SIGUSR1
 RETIRE_SECONDS = 300
@@ -33,15 +33,15 @@ Sockets = Mapping[Endpoint, Sequence[socket.socket]]
 
 def run_worker(checked: Checked, sockets: Sockets, meter: Meter, supervisor: socket.socket) -> None:
     """While the loop turns, it keeps sending `SCORING` or `NOT_SCORING` to `supervisor`."""
-    screen = Screen(checked.config, None, meter, checked.mailboxes)
-    upkeep = Upkeep(screen)
+    scanner = Scanner(checked.config, None, meter, checked.mailboxes)
+    upkeep = Upkeep(scanner)
     upkeep.has_tried.wait(_STORE_WAIT_SECONDS)
     gc.freeze()  # what is loaded by now stays, so collections need not walk it
-    uvloop.new_event_loop().run_until_complete(_serve(checked, screen, sockets, supervisor))
+    uvloop.new_event_loop().run_until_complete(_serve(checked, scanner, sockets, supervisor))
     upkeep.stop()
 
 
-async def _serve(checked: Checked, screen: Screen, sockets: Sockets, supervisor: socket.socket) -> None:
+async def _serve(checked: Checked, scanner: Scanner, sockets: Sockets, supervisor: socket.socket) -> None:
     loop, leaving = asyncio.get_running_loop(), asyncio.Event()
     linger_until = 0.0
 
@@ -58,11 +58,11 @@ async def _serve(checked: Checked, screen: Screen, sockets: Sockets, supervisor:
     loop.add_signal_handler(RETIRE, leave, RETIRE_SECONDS)
     loop.add_reader(supervisor.fileno(), orphaned)
     doors = [
-        await open_door(listener, screen, sockets[listener.address], checked.certificates.get(listener))
-        for listener in screen.config.listen
+        await open_door(listener, scanner, sockets[listener.address], checked.certificates.get(listener))
+        for listener in scanner.config.listen
         if sockets[listener.address]  # none if it shares systemd's dual-stack socket with another
     ]
-    beating = loop.create_task(_beat(screen, supervisor))
+    beating = loop.create_task(_beat(scanner, supervisor))
     await leaving.wait()
     for door in doors:
         door.stop_listening()
@@ -74,8 +74,8 @@ async def _serve(checked: Checked, screen: Screen, sockets: Sockets, supervisor:
     beating.cancel()
 
 
-async def _beat(screen: Screen, supervisor: socket.socket) -> None:
+async def _beat(scanner: Scanner, supervisor: socket.socket) -> None:
     while True:
         with suppress(OSError):
-            supervisor.send(SCORING if screen.filter else NOT_SCORING, socket.MSG_DONTWAIT)
+            supervisor.send(SCORING if scanner.filter else NOT_SCORING, socket.MSG_DONTWAIT)
         await asyncio.sleep(_HEARTBEAT_SECONDS)

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.errors import MilterdError
 from milterd.filter.order import interleaved
 from milterd.message.headers import header_end

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config import Config
 from milterd.errors import MilterdError
 from milterd.evaluation.corpus import Corpus

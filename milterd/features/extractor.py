@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from milterd.bayes import FIELD_SHIFT, Features, Field, Mark
+from milterd.checks.dkim.result import DkimResult
+from milterd.classifier import FIELD_SHIFT, Features, Field, Mark
 from milterd.config.scoring import FeatureSettings, Source
-from milterd.features.dkim.result import DkimResult
 from milterd.features.hashed import Context, Layout
 from milterd.features.rules import Rule, RuleSet
 from milterd.features.tokens import name_hash

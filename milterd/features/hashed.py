@@ -11,7 +11,7 @@ from operator import sub
 
 import numpy as np
 
-from milterd.bayes import FIELD_SHIFT, Field, Keys
+from milterd.classifier import FIELD_SHIFT, Field, Keys
 from milterd.features.tokens import WORDS_ONLY, Tokens, encode, name_hash, pairs, scramble, tokenize
 from milterd.message.domains import registered_domain
 from milterd.message.read import Message

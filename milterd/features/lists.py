@@ -7,9 +7,9 @@ a tie. Anyone can write any From, so an allow entry counts only when a DKIM sign
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from milterd.checks.dkim.alignment import is_aligned
+from milterd.checks.dkim.result import DkimResult
 from milterd.config.rules import ListSettings, SenderList, ascii_domain, sender_entry
-from milterd.features.dkim.alignment import is_aligned
-from milterd.features.dkim.result import DkimResult
 from milterd.message.read import Message
 
 _MOST_LABELS = 127  # RFC 1035 §2.3.4: a name of 255 bytes holds no more

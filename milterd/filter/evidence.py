@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from milterd.bayes import Counts, Features, Floats, Label, Mark, textbook, weighted
-from milterd.bayes.calibration import Calibration
+from milterd.classifier import Counts, Features, Floats, Label, Mark, textbook, weighted
+from milterd.classifier.calibration import Calibration
 from milterd.config import Config
 from milterd.store.models import MarkCounts, PersonalModel, SiteModel
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.bayes import FIELD_SHIFT, Field, Mark
-from milterd.features.dkim.result import DkimResult
+from milterd.checks.dkim.result import DkimResult
+from milterd.classifier import FIELD_SHIFT, Field, Mark
 from milterd.features.extractor import DKIM_CHECK, SOURCE_OF_FIELD, Extractor, describe_dkim
 from milterd.features.rules import Rule
 from milterd.filter.evidence import Method, SiteEvidence, TextbookMethod, heard

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config.scoring import StoreSettings
 from milterd.store.lesson import Lesson, Origin
 

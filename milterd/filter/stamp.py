@@ -10,7 +10,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from milterd.features.dkim.result import UNCHECKED, DkimResult
+from milterd.checks.dkim.result import UNCHECKED, DkimResult
 from milterd.message.read import Message
 
 STAMP_HEADER = "X-Milterd-Stamp"

@@ -4,7 +4,7 @@ A user's own model takes every lesson at full weight. The site's does so only wh
 get another user's good mail flagged, and otherwise within bounds that no number of lessons can pass.
 """
 
-from milterd.bayes import Label, weighted
+from milterd.classifier import Label, weighted
 from milterd.filter.evidence import SiteEvidence, WeightedMethod
 from milterd.store.lesson import Lesson, Origin, Standing
 from milterd.store.models import SiteModel

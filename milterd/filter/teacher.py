@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from milterd.bayes import Features, Label
+from milterd.classifier import Features, Label
 from milterd.filter.evidence import MOST_KEYS, Method
 from milterd.filter.memory import Memory
 from milterd.filter.order import interleaved, replay_order

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from milterd.bayes import Features
-from milterd.features.dkim.result import DkimResult
+from milterd.checks.dkim.result import DkimResult
+from milterd.classifier import Features
 from milterd.features.lists import ListDecision
 from milterd.features.rules import Rule
 from milterd.filter.evidence import SiteEvidence

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from milterd.bayes import Features, Label, weighted
-from milterd.bayes.calibration import score_bin
+from milterd.classifier import Features, Label, weighted
+from milterd.classifier.calibration import score_bin
 from milterd.filter.evidence import YOUNG_HAM, Method, SiteEvidence, WeightedMethod, personal_score
 from milterd.filter.standing import bounded_weight, standing_of
 from milterd.store.lesson import Lesson, Origin, Standing

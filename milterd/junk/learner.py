@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 import structlog
 
 from milterd.addresses import Mailboxes
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config import Config
 from milterd.config.imap import ImapSettings
 from milterd.errors import ConfigError, MilterdError, StoreError

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.filter import Origin
 from milterd.junk.memory import Reason
 from milterd.message.headers import header_end

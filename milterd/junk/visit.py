@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 import structlog
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config import Config
 from milterd.filter import Filter, Origin, Outcome, Reading
 from milterd.junk.accounts import Accounts

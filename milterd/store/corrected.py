@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from milterd.bayes import FIELD_SHIFT, Features, Field, Keys, Label
+from milterd.classifier import FIELD_SHIFT, Features, Field, Keys, Label
 
 _SAMPLE = 48
 # Any long message repeats most of a very short one, and is no copy of it.

@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
-from milterd.bayes import Counts, Keys, Label
+from milterd.classifier import Counts, Keys, Label
 
 _Slots = NDArray[np.intp]
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.bayes import Features, Label, Mark
+from milterd.classifier import Features, Label, Mark
 from milterd.errors import StoreError
 from milterd.store.database import Database, ReplacedError, Row
 from milterd.store.lesson import Entry, Lesson, Origin, Standing

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.bayes import Features, Keys, Label
+from milterd.classifier import Features, Keys, Label
 
 
 class Origin(IntEnum):

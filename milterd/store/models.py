@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from milterd.bayes import Features, Label, Mark, Pair
-from milterd.bayes.calibration import BINS, Calibration, fit, wrong_label_share
+from milterd.classifier import Features, Label, Mark, Pair
+from milterd.classifier.calibration import BINS, Calibration, fit, wrong_label_share
 from milterd.store.corrected import Corrected
 from milterd.store.counts import HashedCounts, SketchedCounts, SortedCounts
 from milterd.store.lesson import Entry, Lesson, Origin, Standing

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any, Self
 
-from milterd.bayes import FIELD_SHIFT, Features, Field, Label
+from milterd.classifier import FIELD_SHIFT, Features, Field, Label
 from milterd.store.lesson import Lesson, Standing
 
 

@@ -1,6 +1,6 @@
 """The doors: SMTP, LMTP and milter. They carry bytes, and ask the filter for header edits.
 
-door = await open_door(listener, Screen(config, filter))
+door = await open_door(listener, Scanner(config, filter))
 ...
 await door.close()
 """
@@ -16,32 +16,32 @@ from milterd.transport.door import Door
 from milterd.transport.front import FrontSession
 from milterd.transport.milter import MilterConnection
 from milterd.transport.next_hop import NextHop
-from milterd.transport.screen import Screen
+from milterd.transport.scanner import Scanner
 from milterd.transport.sockets import listening_sockets
 
-__all__ = ["Door", "Screen", "open_door"]
+__all__ = ["Door", "Scanner", "open_door"]
 
 
 async def open_door(
     listener: Listener,
-    screen: Screen,
+    scanner: Scanner,
     sockets: Sequence[socket.socket] = (),
     certificate: Certificate | None = None,
 ) -> Door:
     """Serve on the running loop. `sockets` and `certificate`, if left out, are made from the listener."""
     if listener.certificate and not certificate:
         certificate = Certificate(listener.certificate, listener.key)
-    door = Door(listener, screen)
+    door = Door(listener, scanner)
     sockets = sockets or listening_sockets(listener.address)
     if listener.door == "milter":
         await door.open(partial(MilterConnection, door), sockets)
         return door
-    next_hop = NextHop(listener, screen.config.workers)
+    next_hop = NextHop(listener, scanner.config.workers)
     door.on_close.callback(next_hop.close)
     if listener.door == "front":
         from milterd.transport.client_name import ClientNames  # dnspython takes 4 MB in each process
 
-        names = ClientNames(screen.config.dkim.resolver)
+        names = ClientNames(scanner.config.dkim.resolver)
         await door.open(partial(FrontSession, door, next_hop, certificate, names.of), sockets)
     else:
         session = LmtpSession if listener.door == "lmtp" else BehindSession

@@ -50,9 +50,9 @@ class LmtpSession(BehindSession):
 
     async def deliver(self, relay: Relay, message: Spool) -> None:
         """RFC 2033 §4.2: one reply for each accepted recipient, in their order."""
-        screen = self.door.screen
-        copies = [(screen.mailboxes.mailbox(recipient),) for recipient in self.recipients]
-        decisions = await screen.decide(self.door.listener, message, copies)
+        scanner = self.door.scanner
+        copies = [(scanner.mailboxes.mailbox(recipient),) for recipient in self.recipients]
+        decisions = await scanner.decide(self.door.listener, message, copies)
         failure = None
         for recipient, mailboxes, decision in zip(relay.accepted[1:], copies, decisions, strict=True):
             copy = self.edited(message, decision)

@@ -13,7 +13,7 @@ from typing import Protocol
 import structlog
 
 from milterd.config.serving import Listener
-from milterd.transport.screen import Screen
+from milterd.transport.scanner import Scanner
 from milterd.transport.sockets import BACKLOG
 
 log = structlog.get_logger()
@@ -36,9 +36,9 @@ class Connection(Protocol):
 
 
 class Door:
-    def __init__(self, listener: Listener, screen: Screen) -> None:
+    def __init__(self, listener: Listener, scanner: Scanner) -> None:
         self.listener = listener
-        self.screen = screen
+        self.scanner = scanner
         self.is_closing = False
         self.on_close = ExitStack()
         self._servers: list[asyncio.Server] = []
@@ -108,7 +108,7 @@ class Door:
         )
 
     def _full(self, reason: str, address: str) -> str:
-        self.screen.meter.fault("connection_limit")
+        self.scanner.meter.fault("connection_limit")
         log.warning("refused a connection", cause=reason, client=address, door=self.listener.door)
         return reason
 

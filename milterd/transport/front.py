@@ -17,7 +17,7 @@ from milterd.transport.link import Link
 from milterd.transport.next_hop import NextHop
 from milterd.transport.proxy import ProxySession
 from milterd.transport.relay import Relay
-from milterd.transport.screen import MAX_RECIPIENTS
+from milterd.transport.scanner import MAX_RECIPIENTS
 from milterd.transport.spool import Spool
 
 # Both count from the last message. A refused recipient is no error here: the next hop limits those.

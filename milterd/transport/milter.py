@@ -11,7 +11,7 @@ import structlog
 
 from milterd.transport.door import Door, peer_address
 from milterd.transport.milter_codec import MilterCodec, ProtocolError, Transaction
-from milterd.transport.screen import SPAM_REFUSAL
+from milterd.transport.scanner import SPAM_REFUSAL
 from milterd.transport.spool import Spool
 
 log = structlog.get_logger()
@@ -26,7 +26,7 @@ class MilterConnection(asyncio.Protocol):
     def __init__(self, door: Door) -> None:
         self.deadline = time.monotonic() + IDLE_SECONDS
         self._door = door
-        self._codec = MilterCodec(_encoded(door.screen.own_headers), partial(Spool, door.listener.max_size))
+        self._codec = MilterCodec(_encoded(door.scanner.own_headers), partial(Spool, door.listener.max_size))
         self._answering: asyncio.Task[None] | None = None
         self._is_tcp = False
 
@@ -96,14 +96,14 @@ class MilterConnection(asyncio.Protocol):
             self._advance(b"")
 
     async def _decide(self, message: Transaction) -> None:
-        codec, screen, listener = self._codec, self._door.screen, self._door.listener
+        codec, scanner, listener = self._codec, self._door.scanner, self._door.listener
         recipients = [_text(recipient) for recipient in message.recipients]
-        mailboxes = screen.mailboxes.reached_by(recipients)
+        mailboxes = scanner.mailboxes.reached_by(recipients)
         client, is_own = codec.client, bool(codec.macro(b"{auth_authen}"))
-        (decision,) = await screen.decide(listener, message.content, [mailboxes], is_own=is_own)
+        (decision,) = await scanner.decide(listener, message.content, [mailboxes], is_own=is_own)
         if decision.outcome == "rejected" and client == _NOT_FROM_SMTP:  # it is queued, and would bounce
             decision = decision._replace(outcome="flagged")
-        screen.record(
+        scanner.record(
             listener,
             decision,
             () if is_own else mailboxes,  # a user's correspondents are no mailboxes of ours

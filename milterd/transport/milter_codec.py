@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Sequence
 
 from milterd.message.headers import Header
-from milterd.transport.screen import MAX_RECIPIENTS
+from milterd.transport.scanner import MAX_RECIPIENTS
 from milterd.transport.spool import Spool
 
 MAX_PACKET = 16 * 1024 * 1024

@@ -19,7 +19,7 @@ from milterd.transport.door import SHUTTING_DOWN, Door
 from milterd.transport.link import Link, NextHopError, Reply
 from milterd.transport.next_hop import NextHop
 from milterd.transport.relay import DATA, Relay
-from milterd.transport.screen import MAX_RECIPIENTS, SPAM_REFUSAL, Decision
+from milterd.transport.scanner import MAX_RECIPIENTS, SPAM_REFUSAL, Decision
 from milterd.transport.spool import Spool
 
 log = structlog.get_logger()
@@ -77,9 +77,9 @@ class ProxySession(Dialogue):
 
     async def deliver(self, relay: Relay, message: Spool) -> None:
         """Score the message, pass it on, and answer the client."""
-        screen = self.door.screen
-        mailboxes = screen.mailboxes.reached_by(self.recipients)
-        (decision,) = await screen.decide(self.door.listener, message, [mailboxes])
+        scanner = self.door.scanner
+        mailboxes = scanner.mailboxes.reached_by(self.recipients)
+        (decision,) = await scanner.decide(self.door.listener, message, [mailboxes])
         if decision.outcome == "rejected":
             reply = Reply(550, SPAM_REFUSAL)
         else:
@@ -163,7 +163,7 @@ class ProxySession(Dialogue):
     # Steps that the kinds of door share
 
     def edited(self, message: Spool, decision: Decision) -> Iterator[bytes]:
-        return message.edited(self.door.screen.own_headers, [*decision.headers, *self.trace_headers()])
+        return message.edited(self.door.scanner.own_headers, [*decision.headers, *self.trace_headers()])
 
     async def from_next_hop(self, asking: Awaitable[Reply]) -> Reply:
         """The next hop's reply, or ours for its failure."""
@@ -171,7 +171,7 @@ class ProxySession(Dialogue):
         try:
             return await asking
         except NextHopError as error:
-            self.door.screen.meter.fault("next_hop")
+            self.door.scanner.meter.fault("next_hop")
             log.error("the next hop failed", next_hop=str(self.next_hop.endpoint), cause=str(error))
             return UNAVAILABLE
 
@@ -181,7 +181,7 @@ class ProxySession(Dialogue):
         if not reply.is_positive and decision.outcome != "rejected":
             decision = decision._replace(outcome="undelivered")
         ident, queued = self.xforward.get("IDENT", ""), _QUEUED_AS.search(reply.text)
-        self.door.screen.record(
+        self.door.scanner.record(
             self.door.listener,
             decision,
             mailboxes,

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.evaluation.corpus import by_arrival
 
 

@@ -5,7 +5,7 @@ import pytest
 from sklearn.naive_bayes import BernoulliNB
 
 from benchmarks.generate import generate
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config import Config, load_config
 from milterd.errors import MilterdError
 from milterd.evaluation.corpus import Corpus, Example

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants, try_to_load_from_cache
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config import Config
 from milterd.config.scoring import FeatureSettings
 from milterd.errors import ConfigError

@@ -1,8 +1,8 @@
 import pytest
 
+from milterd.checks.dkim.result import UNCHECKED, DkimResult
 from milterd.config.rules import RuleSettings
 from milterd.config.scoring import FeatureSettings
-from milterd.features.dkim.result import UNCHECKED, DkimResult
 from milterd.features.extractor import Extractor
 from milterd.features.rules import load_rules
 from milterd.message.read import read_message

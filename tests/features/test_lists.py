@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from milterd.checks.dkim.result import UNCHECKED, DkimResult
 from milterd.config.rules import ListSettings
 from milterd.config.schema import build
 from milterd.errors import ConfigError
-from milterd.features.dkim.result import UNCHECKED, DkimResult
 from milterd.features.lists import ListDecision, SenderLists
 from milterd.message.read import read_message
 

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from milterd.checks.dkim.result import UNCHECKED, DkimResult
 from milterd.config.rules import RuleSettings
 from milterd.errors import ConfigError
-from milterd.features.dkim.result import UNCHECKED, DkimResult
 from milterd.filter import Filter, Label, Outcome
 from tests.rigs.mail import stream
 

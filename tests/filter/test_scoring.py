@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from milterd.checks.dkim.result import DkimResult
 from milterd.config.rules import ListSettings
 from milterd.config.scoring import BayesSettings, FeatureSettings
-from milterd.features.dkim.result import DkimResult
 from milterd.filter import Filter, Label, Origin
 from tests.rigs.mail import campaign, html, message, multipart, stream
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from milterd.features.dkim.result import UNCHECKED, DkimResult
+from milterd.checks.dkim.result import UNCHECKED, DkimResult
 from milterd.filter import Filter, Verdict
 from tests.rigs.mail import message
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config.imap import ImapSettings
 from milterd.junk import changes, moves
 from milterd.junk.changes import Survey, align

@@ -5,7 +5,7 @@ import time
 import pytest
 from imapclient import SEEN
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.filter import Origin
 from milterd.junk import routine
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION

@@ -5,7 +5,7 @@ import re
 import pytest
 from imapclient import DELETED
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.junk import lessons, moves, visit
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION, near_copy
 

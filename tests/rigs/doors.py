@@ -17,7 +17,7 @@ from milterd.config.dkim import DkimSettings
 from milterd.config.endpoint import Endpoint
 from milterd.config.serving import Listener
 from milterd.filter import Filter
-from milterd.transport import Door, Screen, open_door
+from milterd.transport import Door, Scanner, open_door
 from tests.rigs.ports import free_port
 
 OFFLINE = Config(dkim=DkimSettings(verify=False))
@@ -37,7 +37,7 @@ def listener_for(door: str, forward: int | None = None, **settings: Any) -> List
 @contextmanager
 def serving(listener: Listener, filter: Filter | None, config: Config = OFFLINE) -> Iterator[Door]:
     loop = uvloop.new_event_loop()
-    door = loop.run_until_complete(open_door(listener, Screen(config, filter)))
+    door = loop.run_until_complete(open_door(listener, Scanner(config, filter)))
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from imapclient import DELETED, IMAPClient
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.config import load_config
 from milterd.filter import Filter, Origin, Verdict, own_headers
 from milterd.junk.learner import Report, sync_once

@@ -2,7 +2,7 @@
 
 import random
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 
 _WORDS = [
     f"{a}{b}{c}" for a in ("ba", "ko", "mi", "ru", "te", "lo") for b in "bdfgklmnprst" for c in "aeiouy"

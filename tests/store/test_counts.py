@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.store.counts import HashedCounts, SketchedCounts, SortedCounts
 
 

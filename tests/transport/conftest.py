@@ -1,6 +1,6 @@
 import pytest
 
-from milterd.bayes import Label
+from milterd.classifier import Label
 from milterd.filter import Filter, Origin
 from tests.rigs.doors import ALICE, BOB, OFFLINE, letter
 from tests.rigs.sink import Sink

@@ -19,7 +19,7 @@ from milterd.config.endpoint import Endpoint
 from milterd.config.serving import Listener, LogSettings
 from milterd.filter import Explanation, Filter, Label, Origin
 from milterd.logs import configure_logging
-from milterd.transport import Screen, open_door
+from milterd.transport import Scanner, open_door
 
 ALICE, BOB = "alice@example.org", "bob@example.org"
 
@@ -91,7 +91,7 @@ async def _proxy(
         return Delivery(recipient, sink.last, spam_filter.explain(sink.last, recipient))
 
     with closing(server):
-        door = await open_door(listener, Screen(spam_filter.config, spam_filter), [listening])
+        door = await open_door(listener, Scanner(spam_filter.config, spam_filter), [listening])
         try:
             yield listener, send
         finally:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from milterd.addresses import Mailboxes
 from milterd.admin.doctor.finding import Finding
 from milterd.admin.rules_check import failed_examples, with_binding_examples, with_drafts
+from milterd.checks.dkim.keyring import resolver_fault
 from milterd.config import Config
 from milterd.config.imap import ImapSettings
 from milterd.errors import MilterdError
-from milterd.features.dkim.keyring import resolver_fault
 from milterd.features.extractor import load_embedder
 from milterd.features.rules import RuleSet, load_rules
 from milterd.features.rules.files import BUNDLED

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from itertools import accumulate
 from operator import attrgetter, or_
 
+from milterd.checks.dkim.result import DkimResult
 from milterd.config.rules import domain_entry
 from milterd.config.schema import did_you_mean
 from milterd.errors import ConfigError
-from milterd.features.dkim.result import DkimResult
 from milterd.features.rules.disguises import DISGUISES
 from milterd.features.rules.patterns import PatternSet
 from milterd.features.rules.phrases import phrase_patterns

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from milterd.checks.dkim.result import DkimResult
 from milterd.errors import ConfigError
-from milterd.features.dkim.result import DkimResult
 from milterd.features.rules.evidence import ATTACHMENT_PATTERNS, LINK_PATTERNS, Evidence
 from milterd.features.rules.graph import Rule, resolve
 from milterd.features.rules.language import Definition, rule_key

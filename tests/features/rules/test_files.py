@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from milterd.checks.dkim.result import UNCHECKED
 from milterd.config.rules import RuleSettings
 from milterd.errors import ConfigError
-from milterd.features.dkim.result import UNCHECKED
 from milterd.features.rules import load_rules, rule_files_state
 from milterd.features.rules.disguises import DISGUISES
 from milterd.features.rules.language import Definition, Example

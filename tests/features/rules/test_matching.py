@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import re2
 
+from milterd.checks.dkim.result import UNCHECKED, DkimResult
 from milterd.config.rules import RuleSettings
 from milterd.errors import MilterdError
-from milterd.features.dkim.result import UNCHECKED, DkimResult
 from milterd.features.rules import load_rules
 from milterd.message.read import read_message
 

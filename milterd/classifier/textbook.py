@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from milterd.bayes import Floats, Pair
+from milterd.classifier import Floats, Pair
 
 SMOOTHING = 1.0
 # Without smoothing a likelihood can be 0, and two such features would give 0/0.

@@ -9,8 +9,8 @@ import dns.exception
 import dns.name
 import dns.resolver
 
+from milterd.checks.dkim.keys import Key, read_key
 from milterd.config.dkim import DkimSettings
-from milterd.features.dkim.keys import Key, read_key
 
 MOST_KEYS = 10_000
 _SHORTEST_SECONDS = 60  # also how long the lack of a key is remembered

@@ -10,7 +10,7 @@ from operator import sub
 import numpy as np
 from numpy.typing import NDArray
 
-from milterd.bayes import FIELD_SHIFT, Counts, Features, Field, Floats, Label, Pair
+from milterd.classifier import FIELD_SHIFT, Counts, Features, Field, Floats, Label, Pair
 
 # Weights are whole numbers of this unit, so that undoing a lesson is exact.
 UNIT = 10_000

@@ -1,4 +1,4 @@
-"""Naive Bayes as arithmetic, with no I/O, and the vocabulary that features and the store share."""
+"""The words that the classifier, the features and the store share."""
 
 from enum import IntEnum
 from typing import NamedTuple

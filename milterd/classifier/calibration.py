@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.bayes import Counts
+from milterd.classifier import Counts
 
 BINS = 129
 _BIN_WIDTH = 0.25

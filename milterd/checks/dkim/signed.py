@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import dkim
 
+from milterd.checks.dkim.alignment import is_aligned
+from milterd.checks.dkim.body import hash_body, with_crlf
+from milterd.checks.dkim.keys import Key, colon_list
 from milterd.config.rules import ascii_domain
-from milterd.features.dkim.alignment import is_aligned
-from milterd.features.dkim.body import hash_body, with_crlf
-from milterd.features.dkim.keys import Key, colon_list
 from milterd.message import limits
 from milterd.message.headers import header_end, header_start, parse_address
 

@@ -2,8 +2,8 @@
 
 import logging
 
+from milterd.checks.dkim.result import UNCHECKED, DkimResult
 from milterd.config.dkim import DkimSettings
-from milterd.features.dkim.result import UNCHECKED, DkimResult
 from milterd.message import limits
 from milterd.message.headers import header_end
 
@@ -16,7 +16,7 @@ class Verifier:
     def __init__(self, settings: DkimSettings) -> None:
         self._judge = None
         if settings.verify:
-            from milterd.features.dkim.judge import Judge
+            from milterd.checks.dkim.judge import Judge
 
             self._judge = Judge(settings)
 

@@ -5,7 +5,7 @@ import dkim
 import pytest
 from dkim.canonicalization import Relaxed, Simple
 
-from milterd.features.dkim import body
+from milterd.checks.dkim import body
 
 
 @pytest.mark.parametrize("piece", [1, 2, 3, 7, 4096])

@@ -10,13 +10,13 @@ import dkim
 import pytest
 from dkim.asn1 import INTEGER, SEQUENCE
 
+from milterd.checks.dkim import keyring
+from milterd.checks.dkim.result import UNCHECKED, DkimResult
+from milterd.checks.dkim.signed import MOST_SIGNATURES
+from milterd.checks.dkim.verifier import Verifier, verify_now
 from milterd.config.dkim import DkimSettings
 from milterd.config.schema import build
 from milterd.errors import ConfigError
-from milterd.features.dkim import keyring
-from milterd.features.dkim.result import UNCHECKED, DkimResult
-from milterd.features.dkim.signed import MOST_SIGNATURES
-from milterd.features.dkim.verifier import Verifier, verify_now
 from tests.rigs.dns import DnsStub, Signer
 
 MAIL = (
@@ -80,7 +80,7 @@ def test_unsigned_mail_is_none_without_suspending(dns):
 
 def test_unsigned_mail_loads_no_heavy_library():
     code = (
-        "import sys; from milterd.features.dkim.verifier import *;"
+        "import sys; from milterd.checks.dkim.verifier import *;"
         "print(verify_now(DkimSettings(), b'A: b').result, {'dkim', 'dns', 'asyncio'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "none set()\n"

@@ -2,11 +2,11 @@
 
 import asyncio
 
+from milterd.checks.dkim.keyring import Keyring
+from milterd.checks.dkim.keys import Key
+from milterd.checks.dkim.result import DkimResult
+from milterd.checks.dkim.signed import SignedMail
 from milterd.config.dkim import DkimSettings
-from milterd.features.dkim.keyring import Keyring
-from milterd.features.dkim.keys import Key
-from milterd.features.dkim.result import DkimResult
-from milterd.features.dkim.signed import SignedMail
 
 # Among signatures that do not pass, one that still might comes first.
 _PRECEDENCE = ("temperror", "fail", "policy", "permerror", "neutral", "none")

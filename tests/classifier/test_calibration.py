@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from milterd.bayes.calibration import BINS, fit, score_bin
+from milterd.classifier.calibration import BINS, fit, score_bin
 
 
 def histogram(scores, labels):

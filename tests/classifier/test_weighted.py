@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from milterd.bayes.weighted import familiarity
+from milterd.classifier.weighted import familiarity
 
 
 @pytest.mark.parametrize(("known", "heard"), [(0, 0), (1, 0.0016), (25, 1), (100, 1)])

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import structlog
 
 from milterd.addresses import Mailboxes
+from milterd.checks.dkim.result import UNCHECKED
+from milterd.checks.dkim.verifier import Verifier
 from milterd.config import Config
 from milterd.config.serving import Listener
-from milterd.features.dkim.result import UNCHECKED
-from milterd.features.dkim.verifier import Verifier
 from milterd.filter import Filter, Reading, Verdict, own_headers
 from milterd.message.headers import Header
 from milterd.metrics import Meter, Metrics, Outcome
@@ -46,7 +46,7 @@ class Decision(NamedTuple):
 _UNSCORED = Decision("unscored")
 
 
-class Screen:
+class Scanner:
     """One for each event loop. Another thread may replace `filter`, and take the tallies."""
 
     def __init__(

@@ -1,0 +1,1 @@
+"""Who sent a message: the envelope and the message in, results out."""

@@ -1,0 +1,255 @@
+"""The filter: it joins the reader, the features, the classifier and the store."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Self
+
+from milterd.checks.dkim.result import UNCHECKED, DkimResult
+from milterd.checks.dkim.verifier import verify_now
+from milterd.classifier import Label
+from milterd.classifier.weighted import probability
+from milterd.config import Config
+from milterd.config.scoring import StoreSettings
+from milterd.errors import MilterdError
+from milterd.features.extractor import NOT_RULES, Extractor, load_embedder
+from milterd.features.lists import SenderLists
+from milterd.features.rules import RuleSet, load_rules, rule_files_state
+from milterd.filter.evidence import MOST_KEYS, Method, SiteEvidence, TextbookMethod, WeightedMethod, log_odds
+from milterd.filter.explanation import Explanation, RuleWorth, explanation, worth
+from milterd.filter.memory import Memory
+from milterd.filter.order import DAY, surviving
+from milterd.filter.stamp import STAMP_HEADER, Stamp, read_stamp, write_stamp
+from milterd.filter.teacher import Outcome, Progress, Teacher, quietly
+from milterd.filter.verdict import Reading, Verdict
+from milterd.message.read import Message, read_message
+from milterd.store import Store
+from milterd.store.lesson import Lesson, Origin
+from milterd.store.models import PersonalModel
+from milterd.store.tallies import day_of
+
+PROBABILITY_HEADER = "X-Spam-Probability"
+FLAG_HEADER = "X-Spam-Flag"
+
+_LISTED_LOG_ODDS = 40.0
+_MODELS_LOADED_A_REFRESH = 100
+
+
+def own_headers(config: Config) -> frozenset[str]:
+    """The lower-case names to remove from arriving mail. Beside another filter, the flag is that filter's."""
+    names = (PROBABILITY_HEADER, STAMP_HEADER, *([FLAG_HEADER] if config.bayes.flag else []))
+    return frozenset(name.lower() for name in names)
+
+
+class Filter:
+    def __init__(self, config: Config, store: StoreSettings, *, create: bool, download: bool) -> None:
+        """Use `open` or `scratch`."""
+        self.config = config
+        self._rule_files = rule_files_state(config.rules)
+        embedder = load_embedder(config.features, download=download)
+        self._extractor = Extractor(config.features.sources, load_rules(config.rules), embedder)
+        self._lists = SenderLists(config.lists)
+        textbook = config.bayes.method == "textbook"
+        self._method: Method = TextbookMethod(config, NOT_RULES) if textbook else WeightedMethod(config)
+        self.store = Store.open(store, create=create)
+        try:
+            self._memory = Memory(self.store, config.bayes.method, config.store.personal_memory_mb * 2**20)
+        except BaseException:
+            self.store.close()
+            raise
+        self._teacher = Teacher(
+            self.store, self._memory, self._method, snapshots=bool(store.path or store.url)
+        )
+
+    @classmethod
+    def open(cls, config: Config, *, create: bool = True, download: bool = True) -> Self:
+        """Without `create` a missing store reads as empty. `download` is for the embedding model."""
+        return cls(config, config.store, create=create, download=download)
+
+    @classmethod
+    def scratch(cls, config: Config) -> Self:
+        """The same filter on an empty store in memory."""
+        return cls(config, StoreSettings(), create=True, download=True)
+
+    def close(self) -> None:
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def rules(self) -> RuleSet:
+        return self._extractor.rules
+
+    # Scoring
+
+    def read(self, raw: bytes, dkim: DkimResult | None = None) -> Reading:
+        """With no `dkim`, the result in a valid stamp counts, or else none does."""
+        message = read_message(raw)
+        dkim = dkim or self._stamped_dkim(message) or UNCHECKED
+        return Reading(message, dkim, *self._extractor.extract(message, dkim))
+
+    def read_and_verify(self, raw: bytes) -> Reading:
+        """Like `read`, but mail with no stamp has its signatures verified, which may ask the DNS."""
+        message = read_message(raw)
+        dkim = self._stamped_dkim(message) or verify_now(self.config.dkim, raw)
+        return Reading(message, dkim, *self._extractor.extract(message, dkim))
+
+    def score(self, mail: bytes | Reading, user: str | None = None) -> Verdict:
+        """From memory alone, if `is_loaded(user)`."""
+        reading = self._reading(mail)
+        if listed := self._lists.decide(reading.message, reading.dkim, user):
+            odds = -_LISTED_LOG_ODDS if listed.allowed else _LISTED_LOG_ODDS
+            return Verdict(float(not listed.allowed), odds, not listed.allowed, listed)
+        model = self._personal(user)
+        with self._memory.lock:
+            odds = log_odds(self._method, self._memory.models.site, model, self._evidence(reading, model))
+        chance = probability(odds)
+        return Verdict(chance, odds, chance > self.config.bayes.threshold)
+
+    def headers(self, reading: Reading, verdict: Verdict) -> list[tuple[str, str]]:
+        flagged = verdict.flagged and self.config.bayes.flag
+        return [
+            (PROBABILITY_HEADER, f"{verdict.probability:.4f}"),
+            *([(FLAG_HEADER, "YES")] if flagged else []),
+            (STAMP_HEADER, write_stamp(self.store.secret, reading.identity, flagged, reading.dkim)),
+        ]
+
+    def stamp(self, reading: Reading) -> Stamp | None:
+        """The stamp that this store put on this very message, if there is one."""
+        return read_stamp(self.store.secret, reading.message)
+
+    def explain(self, mail: bytes | Reading, user: str | None = None) -> Explanation:
+        reading = self._reading(mail)
+        verdict, model = self.score(reading, user), self._personal(user)
+        with self._memory.lock:
+            site, evidence = self._memory.models.site, self._evidence(reading, model)
+            return explanation(self._extractor, self._method, site, model, reading, evidence, verdict)
+
+    def rule_worth(self) -> list[RuleWorth]:
+        with self._memory.lock:
+            return [worth(self._method, self._memory.models.site, rule) for rule in self.rules.rules]
+
+    def count(self, label: Label) -> int:
+        """How many live lessons have that label, all users' included."""
+        return self._memory.models.site.lessons[label]
+
+    def needs(self) -> str | None:
+        """What the store must be taught before it flags anything."""
+        missing = [str(label) for label in (Label.SPAM, Label.HAM) if not self.count(label)]
+        if not missing:
+            return None
+        options = " ".join(f"--{label} PATH" for label in missing)
+        lacks = " and no ".join(missing)
+        return f"the store has no {lacks} yet, so nothing is flagged; run: milterd train {options}"
+
+    # Keeping up
+
+    def is_loaded(self, user: str | None) -> bool:
+        return not user or self._memory.models.is_loaded(user)
+
+    def load(self, user: str) -> None:
+        self._memory.load(user)
+
+    def refresh(self) -> None:
+        """Catch up with what other processes have learned. If this fails, the old counts go on serving."""
+        self._memory.catch_up()
+        self._memory.load_some(_MODELS_LOADED_A_REFRESH)
+
+    def reload_rules(self) -> bool:
+        """Take up changed rule files. Broken ones raise once, and the old set stays."""
+        before, self._rule_files = self._rule_files, rule_files_state(self.config.rules)
+        if before == self._rule_files:
+            return False
+        rules = load_rules(self.config.rules)
+        self._extractor = Extractor(self.config.features.sources, rules, self._extractor.embedder)
+        return True
+
+    # Learning
+
+    def learn(
+        self, mail: bytes | Reading, label: Label, user: str | None = None, origin: Origin = Origin.TRAINING
+    ) -> Outcome:
+        reading = self._reading(mail)
+        return self._teacher.learn(reading.identity, reading.features, Label(label), user or "", origin)
+
+    def train(
+        self,
+        mail: Iterable[tuple[Label, bytes]],
+        user: str | None = None,
+        origin: Origin = Origin.TRAINING,
+        progress: Progress = quietly,
+    ) -> Counter[Outcome]:
+        """Learn many messages, in an order that suits the classifier. Only their features are held."""
+        readings = ((self.read(raw), label) for label, raw in mail)
+        run = [(reading.identity, reading.features, Label(label)) for reading, label in readings]
+        return self._teacher.train(run, user or "", origin, progress)
+
+    def forget(self, mail: bytes | Reading, user: str | None = None) -> bool:
+        return bool(self._teacher.forget([self._reading(mail).identity], user or ""))
+
+    def forget_all(self, mail: Iterable[bytes], user: str | None = None) -> int:
+        return self._teacher.forget([read_message(raw).identity for raw in mail], user or "")
+
+    def lesson(self, identity: bytes, user: str | None) -> Lesson | None:
+        return self.store.ledger.live(user or "", identity)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Lessons and `store.places` written inside commit together, or not at all."""
+        return self._teacher.transaction()
+
+    # Housekeeping
+
+    def expire(self) -> int:
+        """Drop old lessons and tallies, by the store's limits. Returns how many lessons went."""
+        now, settings = time.time(), self.config.store
+        with self.transaction():
+            self.store.tallies.drop_before(day_of(now - settings.keep_days * DAY))
+            lessons = self.store.ledger.all_live()
+            kept = surviving(lessons, settings, now)
+            if len(kept) < len(lessons):
+                self._teacher.replay(kept)
+        return len(lessons) - len(kept)
+
+    def replay(self, progress: Progress = quietly) -> int:
+        """Weigh every lesson again, as after a change of method. Returns how many there are."""
+        with self.transaction():
+            lessons = self.store.ledger.all_live()
+            self._teacher.replay(lessons, progress)
+        return len(lessons)
+
+    def erase(self, user: str) -> int:
+        """Remove a user and all that they taught. Returns how many lessons went."""
+        if not user:
+            raise MilterdError("erasing needs a user's address")
+        with self.transaction():
+            lessons = self.store.ledger.all_live()
+            kept = [lesson for lesson in lessons if lesson.mailbox != user]
+            if self.store.ledger.mentions(user):
+                self._teacher.replay(kept)
+            self.store.places.erase(user)
+            self.store.tallies.erase(user)
+        self.store.database.compact()
+        return len(lessons) - len(kept)
+
+    def _reading(self, mail: bytes | Reading) -> Reading:
+        return mail if isinstance(mail, Reading) else self.read(mail)
+
+    def _stamped_dkim(self, message: Message) -> DkimResult | None:
+        stamp = read_stamp(self.store.secret, message)
+        return stamp.dkim if stamp else None
+
+    def _personal(self, user: str | None) -> PersonalModel | None:
+        return self._memory.load(user) if user else None
+
+    def _evidence(self, reading: Reading, model: PersonalModel | None) -> SiteEvidence:
+        models = self._memory.models
+        if model and len(reading.features.keys) > MOST_KEYS:
+            return self._method.site(models.site, reading.features, model)
+        if not reading.looked_up or reading.looked_up[0] is not models.version:
+            reading.looked_up = models.version, self._method.site(models.site, reading.features)
+        return reading.looked_up[1]
