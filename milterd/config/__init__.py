@@ -11,6 +11,7 @@ from milterd.config.rules import ListSettings, RuleSettings
 from milterd.config.schema import build, read_toml, setting
 from milterd.config.scoring import BayesSettings, FeatureSettings, StoreSettings
 from milterd.config.serving import AddressSettings, Listener, LogSettings, MetricsSettings
+from milterd.config.site import SiteSettings
 from milterd.errors import ConfigError
 
 SYSTEM_CONFIG = Path("/etc/milterd/milterd.toml")
@@ -21,6 +22,7 @@ SYSTEM_STATE = Path("/var/lib/milterd")
 class Config:
     workers: int = setting(1, "Processes that serve mail.", at_least=1, at_most=256)
     listen: tuple[Listener, ...] = setting((), "The doors that mail comes through.")
+    site: SiteSettings = setting(SiteSettings(), "The site's own domains and relays.")
     addresses: AddressSettings = setting(AddressSettings(), "How a recipient maps to a mailbox.")
     store: StoreSettings = setting(StoreSettings(), "Where lessons are kept.")
     features: FeatureSettings = setting(FeatureSettings(), "What is read from a message.")
