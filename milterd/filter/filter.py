@@ -9,6 +9,7 @@ from typing import Self
 from milterd.checks.dkim.result import UNCHECKED, DkimResult
 from milterd.checks.dkim.verifier import verify_now
 from milterd.classifier import Label
+from milterd.classifier.lesson import Behaviour, Lesson, Origin
 from milterd.classifier.weighted import probability
 from milterd.config import Config
 from milterd.config.scoring import StoreSettings
@@ -25,7 +26,6 @@ from milterd.filter.teacher import Outcome, Progress, Teacher, quietly
 from milterd.filter.verdict import Reading, Verdict
 from milterd.message.read import Message, read_message
 from milterd.store import Store
-from milterd.store.lesson import Lesson, Origin
 from milterd.store.models import PersonalModel
 from milterd.store.tallies import day_of
 
@@ -176,6 +176,12 @@ class Filter:
     ) -> Outcome:
         reading = self._reading(mail)
         return self._teacher.learn(reading.identity, reading.features, Label(label), user or "", origin)
+
+    def observe(
+        self, mail: bytes | Reading, user: str, behaviour: Behaviour, origin: Origin = Origin.SETTLED
+    ) -> Outcome:
+        """Learn from what a user did with a message that they did not move."""
+        return self.learn(mail, Label(behaviour is Behaviour.LEFT_IN_JUNK), user, origin)
 
     def train(
         self,

@@ -9,9 +9,9 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
+from milterd.classifier.lesson import Entry
 from milterd.store import Store
 from milterd.store.ledger import Position
-from milterd.store.lesson import Entry
 from milterd.store.models import PersonalModel, SiteModel
 
 _ENTRIES_AT_ONCE = 50

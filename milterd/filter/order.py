@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from milterd.classifier import Label
+from milterd.classifier.lesson import Lesson, Origin
 from milterd.config.scoring import StoreSettings
-from milterd.store.lesson import Lesson, Origin
 
 DAY = 86_400
 _CORRECTIONS_LAST_LONGER = 3

@@ -5,8 +5,8 @@ get another user's good mail flagged, and otherwise within bounds that no number
 """
 
 from milterd.classifier import Label, weighted
+from milterd.classifier.lesson import Lesson, Origin, Standing
 from milterd.filter.evidence import SiteEvidence, WeightedMethod
-from milterd.store.lesson import Lesson, Origin, Standing
 from milterd.store.models import SiteModel
 
 # The site's raw log-odds for the user's label.

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from milterd.classifier import Features, Label
+from milterd.classifier.lesson import Entry, Lesson, Origin
 from milterd.filter.evidence import MOST_KEYS, Method
 from milterd.filter.memory import Memory
 from milterd.filter.order import interleaved, replay_order
 from milterd.filter.weighing import weigh
 from milterd.store import Store
 from milterd.store.ledger import Position
-from milterd.store.lesson import Entry, Lesson, Origin
 from milterd.store.tallies import MISSED, RESCUED, day_of
 
 # From this many lessons on, a run counts as bulk training.

@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from milterd.classifier import Features, Label, weighted
 from milterd.classifier.calibration import score_bin
+from milterd.classifier.lesson import Lesson, Origin, Standing
 from milterd.filter.evidence import YOUNG_HAM, Method, SiteEvidence, WeightedMethod, personal_score
 from milterd.filter.standing import bounded_weight, standing_of
-from milterd.store.lesson import Lesson, Origin, Standing
 from milterd.store.models import PersonalModel, SiteModel
 
 # A correction puts its message this far past even odds, so that a near copy still passes the threshold.

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from milterd.classifier import Features, Label, Mark
+from milterd.classifier.lesson import Entry, Lesson, Origin, Standing
 from milterd.errors import StoreError
 from milterd.store.database import Database, ReplacedError, Row
-from milterd.store.lesson import Entry, Lesson, Origin, Standing
 
 _COLUMNS = ", ".join(Lesson._fields)
 _FEATURE_COLUMNS = "keys, repeats, marks, checks_id"

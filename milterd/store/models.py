@@ -9,9 +9,9 @@ import numpy as np
 
 from milterd.classifier import Features, Label, Mark, Pair
 from milterd.classifier.calibration import BINS, Calibration, fit, wrong_label_share
+from milterd.classifier.lesson import Entry, Lesson, Origin, Standing
 from milterd.store.corrected import Corrected
 from milterd.store.counts import HashedCounts, SketchedCounts, SortedCounts
-from milterd.store.lesson import Entry, Lesson, Origin, Standing
 from milterd.store.voices import Voices
 
 

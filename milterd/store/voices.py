@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any, Self
 
 from milterd.classifier import FIELD_SHIFT, Features, Field, Label
-from milterd.store.lesson import Lesson, Standing
+from milterd.classifier.lesson import Lesson, Standing
 
 
 class Voices:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.classifier import Features, Keys, Label
+from milterd.classifier.vocabulary import Features, Keys, Label
 
 
 class Origin(IntEnum):
@@ -16,6 +16,19 @@ class Origin(IntEnum):
 
     def __str__(self) -> str:
         return self.name.lower()
+
+
+class Behaviour(IntEnum):
+    """What a user did with a message. The numbers are stored."""
+
+    ANSWERED = 0
+    READ = 1
+    UNREAD = 2
+    READ_AND_DELETED = 3
+    DELETED_UNREAD = 4
+    JUNKED = 5
+    LEFT_IN_JUNK = 6
+    RESCUED = 7
 
 
 class Standing(IntEnum):
