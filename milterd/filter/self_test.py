@@ -1,0 +1,14 @@
+"""The test message of `doctor --send`: it is always flagged, never rejected, and never learned.
+
+The mark needs no secret. A sender who copies it only sends their own mail to Junk.
+"""
+
+from milterd.message.read import Message
+
+SELF_TEST_HEADER = "X-Milterd-Self-Test"
+
+_NAME = SELF_TEST_HEADER.lower()
+
+
+def is_self_test(message: Message) -> bool:
+    return any(name == _NAME for name, _ in message.all_headers)
