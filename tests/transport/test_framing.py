@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from milterd.transport.framing import DataDecoder, encode_data
+from milterd.transport.smtp.framing import DataDecoder, encode_data
 
 
 def decode(*pieces):

@@ -10,8 +10,8 @@ from structlog.testing import capture_logs
 
 from milterd.config.endpoint import Endpoint, Network
 from milterd.errors import ConfigError
-from milterd.transport import door as door_module
-from milterd.transport.certificate import Certificate
+from milterd.transport.core import door as door_module
+from milterd.transport.smtp.certificate import Certificate
 from tests.rigs.doors import ALICE, connect, letter, listener_for, send, serving
 from tests.rigs.ports import free_port, wait_for
 from tests.rigs.postfix import STRANGER
@@ -48,7 +48,7 @@ def test_the_next_hop_is_told_the_real_client_and_no_name_of_ours(front, sink):
     )
 
 
-def test_a_link_never_speaks_for_another_client(front, sink):
+def test_a_connection_never_speaks_for_another_client(front, sink):
     listener = front().listener
     for source in ("127.0.0.1", STRANGER):
         assert send(listener, letter(), source=source) == [250]

@@ -19,7 +19,7 @@ def test_each_recipient_gets_a_copy_with_their_own_verdict_and_no_other_address(
     assert [values_of("X-Spam-Flag", delivery.content) for delivery in sink.deliveries] == [["YES"], []]
 
 
-def test_fifty_recipients_share_one_reading_and_one_link(lmtp, sink, trained, monkeypatch):
+def test_fifty_recipients_share_one_reading_and_one_connection(lmtp, sink, trained, monkeypatch):
     readings, read = [], type(trained).read
     monkeypatch.setattr(type(trained), "read", lambda *args: readings.append(1) or read(*args))
     assert send(lmtp, letter(), [f"user{n}@example.org" for n in range(50)]) == [250] * 50

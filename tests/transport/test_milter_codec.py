@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import pytest
 
-from milterd.transport.milter_codec import MilterCodec, ProtocolError
-from milterd.transport.spool import Spool
+from milterd.transport.core.spool import Spool
+from milterd.transport.milter.codec import MilterCodec, ProtocolError
 from tests.rigs.doors import MILTER_HELLO, letter, milter_packets, packet
 
 CONTINUE = packet(b"c")

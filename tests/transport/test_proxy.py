@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 from structlog.testing import capture_logs
 
-from milterd.transport import next_hop
+from milterd.transport.smtp import next_hop
 from tests.rigs.doors import ALICE, BOB, body_of, connect, letter, listener_for, send, serving, values_of
 from tests.rigs.ports import wait_for
 from tests.rigs.sink import EXTENSIONS, HANG_UP, SILENCE
@@ -121,7 +121,7 @@ def test_a_250_that_comes_before_the_message_is_not_taken_for_delivery(opened, s
         assert send(listener, letter()) == [451]
 
 
-def test_a_kept_link_that_the_next_hop_has_tired_of_is_replaced(opened, sink):
+def test_a_kept_connection_that_the_next_hop_has_tired_of_is_replaced(opened, sink):
     with opened("after-queue") as listener, connect(listener) as client:
         client.sendmail("", [ALICE], letter())
         goodbyes = iter([b"421 Too many messages"])

@@ -3,8 +3,8 @@ import tempfile
 from contextlib import closing
 
 from milterd.message.headers import replace_headers
-from milterd.transport import spool as spool_module
-from milterd.transport.spool import LARGE, Spool
+from milterd.transport.core import spool as spool_module
+from milterd.transport.core.spool import LARGE, Spool
 
 OURS = frozenset({"x-spam-flag"})
 

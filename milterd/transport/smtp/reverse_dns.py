@@ -12,7 +12,7 @@ import dns.exception
 import dns.resolver
 
 from milterd.config.endpoint import Endpoint
-from milterd.transport.introduction import ClientName
+from milterd.transport.smtp.xclient import ClientName
 
 LOOKUP_SECONDS = 5
 

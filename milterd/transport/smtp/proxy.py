@@ -14,13 +14,13 @@ from contextlib import closing
 import structlog
 from aiosmtpd.smtp import syntax
 
-from milterd.transport.dialogue import Dialogue
-from milterd.transport.door import SHUTTING_DOWN, Door
-from milterd.transport.link import Link, NextHopError, Reply
-from milterd.transport.next_hop import NextHop
-from milterd.transport.relay import DATA, Relay
-from milterd.transport.scanner import MAX_RECIPIENTS, SPAM_REFUSAL, Decision
-from milterd.transport.spool import Spool
+from milterd.transport.core.door import SHUTTING_DOWN, Door
+from milterd.transport.core.scanner import MAX_RECIPIENTS, SPAM_REFUSAL, Decision
+from milterd.transport.core.spool import Spool
+from milterd.transport.smtp.connection import NextHopError, Reply, SmtpConnection
+from milterd.transport.smtp.next_hop import NextHop
+from milterd.transport.smtp.relay import DATA, Relay
+from milterd.transport.smtp.session import SmtpSession
 
 log = structlog.get_logger()
 
@@ -41,7 +41,7 @@ UNAVAILABLE = Reply(451, b"451 4.4.1 The mail system is unavailable, try again l
 _TOO_BIG = b"552 5.3.4 The message is too big"
 
 
-class ProxySession(Dialogue):
+class ProxySession(SmtpSession):
     def __init__(self, door: Door, next_hop: NextHop) -> None:
         super().__init__(door, next_hop.hostname)
         self.next_hop = next_hop
@@ -60,7 +60,7 @@ class ProxySession(Dialogue):
 
     @property
     def client(self) -> Hashable:
-        """Whom this session's links speak for."""
+        """Whom this session's connections speak for."""
         return None
 
     def own_extensions(self) -> list[str]:
@@ -69,7 +69,7 @@ class ProxySession(Dialogue):
     def trace_headers(self) -> list[tuple[str, str]]:
         return []
 
-    async def new_link(self) -> Link:
+    async def new_connection(self) -> SmtpConnection:
         return await self.next_hop.connect()
 
     async def refuse_data(self, reply: bytes) -> None:
@@ -225,7 +225,7 @@ class ProxySession(Dialogue):
         if "SIZE" not in (self.next_hop.extensions or ()):
             parameters = _SIZE.sub("", parameters)
         self._sender = sender
-        self.relay = Relay(self.next_hop, self.client, self.new_link, self.xforward)
+        self.relay = Relay(self.next_hop, self.client, self.new_connection, self.xforward)
         reply = await self._pass_on(self.relay, "MAIL FROM:" + sender, parameters, self._pipelined())
         if not reply.is_positive:
             self._end_relay()

@@ -22,7 +22,7 @@ from milterd.filter import Filter, Reading, Verdict, own_headers
 from milterd.message.headers import Header
 from milterd.metrics import Meter, Metrics, Outcome
 from milterd.store.tallies import day_of
-from milterd.transport.spool import Spool
+from milterd.transport.core.spool import Spool
 
 log = structlog.get_logger()
 

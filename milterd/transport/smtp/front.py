@@ -10,15 +10,15 @@ from functools import lru_cache
 
 from aiosmtpd.smtp import syntax
 
-from milterd.transport.certificate import Certificate
-from milterd.transport.door import Door
-from milterd.transport.introduction import Client, ClientName, introduce
-from milterd.transport.link import Link
-from milterd.transport.next_hop import NextHop
-from milterd.transport.proxy import ProxySession
-from milterd.transport.relay import Relay
-from milterd.transport.scanner import MAX_RECIPIENTS
-from milterd.transport.spool import Spool
+from milterd.transport.core.door import Door
+from milterd.transport.core.scanner import MAX_RECIPIENTS
+from milterd.transport.core.spool import Spool
+from milterd.transport.smtp.certificate import Certificate
+from milterd.transport.smtp.connection import SmtpConnection
+from milterd.transport.smtp.next_hop import NextHop
+from milterd.transport.smtp.proxy import ProxySession
+from milterd.transport.smtp.relay import Relay
+from milterd.transport.smtp.xclient import Client, ClientName, send_xclient
 
 # Both count from the last message. A refused recipient is no error here: the next hop limits those.
 MAX_ERRORS = 20
@@ -54,16 +54,16 @@ class FrontSession(ProxySession):
     def own_extensions(self) -> list[str]:
         return ["STARTTLS"] if self._certificate and not self.is_encrypted else []
 
-    async def new_link(self) -> Link:
+    async def new_connection(self) -> SmtpConnection:
         if self._name is None:
             self._name = await self._name_of(self.address)
-        link = self.next_hop.take(None) or await self.next_hop.connect()
+        connection = self.next_hop.take(None) or await self.next_hop.connect()
         try:
-            await introduce(link, self.client, self._name)
+            await send_xclient(connection, self.client, self._name)
         except BaseException:
-            link.quit()
+            connection.quit()
             raise
-        return link
+        return connection
 
     def trace_headers(self) -> list[tuple[str, str]]:
         """RFC 5321 §4.4, with the protocol names of RFC 3848 and RFC 6531 §4.3."""

@@ -8,8 +8,8 @@ import dns.rrset
 import pytest
 
 from milterd.config.endpoint import Endpoint
-from milterd.transport.client_name import ClientNames
-from milterd.transport.introduction import ClientName
+from milterd.transport.smtp.reverse_dns import ClientNames
+from milterd.transport.smtp.xclient import ClientName
 
 ZONE = {
     "1.2.0.192.in-addr.arpa.": "MX.example.net.",

@@ -15,9 +15,9 @@ from typing import Any, AnyStr, ClassVar, cast
 import structlog
 from aiosmtpd.smtp import SMTP, TLSSetupException, syntax
 
-from milterd.transport.door import Door, peer_address
-from milterd.transport.framing import DataDecoder
-from milterd.transport.spool import Spool
+from milterd.transport.core.door import Door, peer_address
+from milterd.transport.core.spool import Spool
+from milterd.transport.smtp.framing import DataDecoder
 
 log = structlog.get_logger()
 
@@ -40,7 +40,7 @@ class _NoHooks:
 _NO_HOOKS: Any = _NoHooks()
 
 
-class Dialogue(SMTP):
+class SmtpSession(SMTP):
     #: The commands that this kind of door answers.
     verbs: ClassVar[tuple[str, ...]]
     command_size_limit = MAX_COMMAND

@@ -8,8 +8,8 @@ import struct
 from collections.abc import Callable, Sequence
 
 from milterd.message.headers import Header
-from milterd.transport.scanner import MAX_RECIPIENTS
-from milterd.transport.spool import Spool
+from milterd.transport.core.scanner import MAX_RECIPIENTS
+from milterd.transport.core.spool import Spool
 
 MAX_PACKET = 16 * 1024 * 1024
 

@@ -9,10 +9,10 @@ from typing import cast
 
 import structlog
 
-from milterd.transport.door import Door, peer_address
-from milterd.transport.milter_codec import MilterCodec, ProtocolError, Transaction
-from milterd.transport.scanner import SPAM_REFUSAL
-from milterd.transport.spool import Spool
+from milterd.transport.core.door import Door, peer_address
+from milterd.transport.core.scanner import SPAM_REFUSAL
+from milterd.transport.core.spool import Spool
+from milterd.transport.milter.codec import MilterCodec, ProtocolError, Transaction
 
 log = structlog.get_logger()
 
@@ -22,7 +22,7 @@ IDLE_SECONDS = 7200
 _NOT_FROM_SMTP = b"127.0.0.1", 0  # the client that Postfix names for `non_smtpd_milters`
 
 
-class MilterConnection(asyncio.Protocol):
+class MilterSession(asyncio.Protocol):
     def __init__(self, door: Door) -> None:
         self.deadline = time.monotonic() + IDLE_SECONDS
         self._door = door

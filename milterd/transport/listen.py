@@ -1,0 +1,43 @@
+"""Open the door that a `[[listen]]` describes."""
+
+import socket
+from collections.abc import Sequence
+from functools import partial
+
+from milterd.config.serving import Listener
+from milterd.transport.core.door import Door
+from milterd.transport.core.scanner import Scanner
+from milterd.transport.core.sockets import listening_sockets
+from milterd.transport.milter.session import MilterSession
+from milterd.transport.smtp.certificate import Certificate
+from milterd.transport.smtp.content_filter import ContentFilterSession
+from milterd.transport.smtp.front import FrontSession
+from milterd.transport.smtp.lmtp import LmtpSession
+from milterd.transport.smtp.next_hop import NextHop
+
+
+async def open_door(
+    listener: Listener,
+    scanner: Scanner,
+    sockets: Sequence[socket.socket] = (),
+    certificate: Certificate | None = None,
+) -> Door:
+    """Serve on the running loop. `sockets` and `certificate`, if left out, are made from the listener."""
+    if listener.certificate and not certificate:
+        certificate = Certificate(listener.certificate, listener.key)
+    door = Door(listener, scanner)
+    sockets = sockets or listening_sockets(listener.address)
+    if listener.door == "milter":
+        await door.open(partial(MilterSession, door), sockets)
+        return door
+    next_hop = NextHop(listener, scanner.config.workers)
+    door.on_close.callback(next_hop.close)
+    if listener.door == "front":
+        from milterd.transport.smtp.reverse_dns import ClientNames  # dnspython takes 4 MB in each process
+
+        names = ClientNames(scanner.config.dkim.resolver)
+        await door.open(partial(FrontSession, door, next_hop, certificate, names.of), sockets)
+    else:
+        session = LmtpSession if listener.door == "lmtp" else ContentFilterSession
+        await door.open(partial(session, door, next_hop), sockets)
+    return door

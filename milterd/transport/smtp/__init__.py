@@ -1,0 +1,1 @@
+"""The SMTP and LMTP doors: proxies that hold no queue."""
