@@ -1,10 +1,9 @@
 import random
-from contextlib import suppress
 
 import pytest
 
-from milterd.addresses import Mailboxes
-from milterd.config.serving import AddressSettings
+from milterd.addresses import Mailboxes, read_aliases
+from milterd.config.addresses import AddressSettings
 from milterd.errors import ConfigError
 
 ALIASES = """\
@@ -31,7 +30,7 @@ list: :include:/etc/list
 
 def mailboxes(folder, text, **settings):
     (folder / "aliases").write_bytes(text.encode())
-    return Mailboxes(AddressSettings(folder / "aliases", **settings))
+    return Mailboxes(AddressSettings((folder / "aliases",), **settings))
 
 
 @pytest.mark.parametrize(
@@ -73,24 +72,62 @@ def test_an_alias_for_several_stands_for_itself(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"),
+    ("address", "reached"),
     [
-        ("a b\nlonely@example.org\n", 'aliases:2: "lonely@example.org" has no destination'),
-        ('a "b\n', "aliases:1: expected"),
-        ("\0\0db", "not its .db"),
+        ("sales@hosted.example", "alice@example.org"),
+        ("info@hosted.example", "info@hosted.example"),
+        ("info@example.org", "bob@example.org"),
+        ("info@localhost", "bob@example.org"),
+        ("root@hosted.example", "root@hosted.example"),
+        ("root@example.org", "root@example.org"),
+        ("root@localhost", "carol@example.org"),
     ],
 )
-def test_a_wrong_file_is_named_with_its_cause(tmp_path, text, cause):
-    with pytest.raises(ConfigError, match=cause):
-        mailboxes(tmp_path, text)
+def test_a_bare_target_takes_myorigin_and_a_bare_key_matches_local_domains_only(tmp_path, address, reached):
+    text = "sales@hosted.example alice\ninfo bob\nroot: carol\n"
+    found = mailboxes(tmp_path, text, origin="Example.org", local_domains=("localhost",))
+    assert found.mailbox(address) == reached
 
 
-def test_random_files_load_or_are_refused_and_every_look_up_ends(tmp_path):
-    rng, loaded = random.Random(4), 0
-    pieces = ["a", "b", "a+t", "@x", "@y", " ", " ", ",", ":", "\n", '"', "\\", "#", "|", "é", "<"]
+def test_a_system_account_is_one_mailbox_in_every_local_domain(tmp_path):
+    text = "alice@example.org alice\nroot: alice\nbob: bob, alice\n"
+    domains = ("example.org", "mx.example.org")
+    found = mailboxes(tmp_path, text, origin="mx.example.org", local_domains=domains, system_accounts=True)
+    names = ("alice", "Alice+x@example.org", "alice@mx.example.org", "root@example.org")
+    assert set(map(found.mailbox, names)) == {"alice@example.org"}
+    assert found.reached_by(["bob@example.org"]) == {"alice@example.org", "bob@example.org"}
+    assert found.mailbox("alice@hosted.example") == "alice@hosted.example"
+
+
+def test_the_file_that_the_first_release_wrote_for_system_accounts_still_holds(tmp_path):
+    found = mailboxes(tmp_path, '"" @example.org\n@localhost @example.org\n')
+    assert {found.mailbox("alice"), found.mailbox("alice@localhost")} == {"alice@example.org"}
+
+
+def test_the_first_file_that_has_an_alias_wins(tmp_path):
+    (tmp_path / "one").write_text("a@x b@x\n")
+    (tmp_path / "two").write_text("a@x c@x\nb@x d@x\n")
+    assert Mailboxes(AddressSettings((tmp_path / "one", tmp_path / "two"))).mailbox("a@x") == "d@x"
+
+
+def test_lines_that_postmap_tolerates_are_skipped_and_named(tmp_path):
+    file = tmp_path / "virtual"
+    file.write_bytes(b'# caf\xe9\nlonely@x\na@x "b\n"c@x d@x\nsales@x alice@x\n')
+    assert Mailboxes(AddressSettings((file,))).mailbox("sales@x") == "alice@x"
+    assert read_aliases([file]).skipped == [f"{file}:{number}" for number in (2, 3, 4)]
+
+
+def test_a_compiled_table_is_named(tmp_path):
+    with pytest.raises(ConfigError, match=r"not its \.db"):
+        mailboxes(tmp_path, "\0\0db")
+
+
+def test_random_files_load_and_every_look_up_ends(tmp_path):
+    rng, changed = random.Random(4), 0
+    pieces = ["a", "b", "a+t", "@x", "@y", " ", " ", ",", ":", "\n", '"', "\\", "#", "|", "é", "<", "\na "]
     for _ in range(600):
-        with suppress(ConfigError):
-            found = mailboxes(tmp_path, "".join(rng.choices(pieces, k=12)))
-            assert found.mailbox("a+t@x")
-            loaded += 1
-    assert loaded > 80
+        settings = rng.choice([{}, {"origin": "y", "local_domains": ("x", "y"), "system_accounts": True}])
+        found = mailboxes(tmp_path, "".join(rng.choices(pieces, k=12)), **settings)
+        assert found.mailbox("a+t@x")
+        changed += found.mailbox("a+t@x") != "a@x"
+    assert changed > 30

@@ -5,12 +5,13 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from milterd.config.addresses import AddressSettings
 from milterd.config.dkim import DkimSettings
 from milterd.config.imap import ImapSettings
 from milterd.config.rules import ListSettings, RuleSettings
 from milterd.config.schema import build, read_toml, setting
 from milterd.config.scoring import BayesSettings, FeatureSettings, StoreSettings
-from milterd.config.serving import AddressSettings, Listener, LogSettings, MetricsSettings
+from milterd.config.serving import Listener, LogSettings, MetricsSettings
 from milterd.config.site import SiteSettings
 from milterd.errors import ConfigError
 

@@ -71,12 +71,6 @@ class Listener:
 
 
 @dataclass(frozen=True)
-class AddressSettings:
-    aliases: Path | None = setting(None, "An alias file in Postfix's `virtual` or `aliases` format.")
-    delimiters: str = setting("+", "What starts a tag in an address: Postfix's `recipient_delimiter`.")
-
-
-@dataclass(frozen=True)
 class LogSettings:
     format: Literal["text", "json"] = setting("text", "How a log line is written.")
     level: Literal["debug", "info", "warning", "error"] = setting("info", "The least that is logged.")

@@ -10,7 +10,7 @@ from milterd.admin.doctor.finding import Finding
 from milterd.config import Config
 from milterd.errors import ConfigError
 from milterd.filter.order import DAY
-from milterd.transport.certificate import Certificate
+from milterd.transport import Certificate
 
 _WARNING_DAYS = 14
 _NO_CHECK_TIME = 0x200000  # OpenSSL's X509_V_FLAG_NO_CHECK_TIME

@@ -13,9 +13,7 @@ from milterd.admin.installed import postconf
 from milterd.config import Config
 from milterd.config.endpoint import Endpoint
 from milterd.config.serving import Listener
-from milterd.transport.introduction import require_xclient
-from milterd.transport.link import NextHopError
-from milterd.transport.next_hop import probe
+from milterd.transport import NextHopError, probe, require_xclient
 
 _SECONDS = 5
 # libmilter's mfdef.h: SMFIC_OPTNEG with version 6 and every action and step; then SMFIC_QUIT.

@@ -64,7 +64,7 @@ def _store_files(config: Config) -> list[Path]:
 def _files_read(config: Config) -> list[Path]:
     """Not the password files, which systemd can pass as credentials."""
     rules = config.rules.directory
-    paths = [config.file, config.addresses.aliases, rules, *(sorted(rules.glob("*.toml")) if rules else ())]
+    paths = [config.file, *config.addresses.aliases, rules, *(sorted(rules.glob("*.toml")) if rules else ())]
     paths += [path for door in config.listen for path in (door.certificate, door.key)]
     if config.imap:
         paths += [config.imap.users_file, config.imap.ca_file]

@@ -12,12 +12,13 @@ from milterd.admin.dovecot_snippets import MASTER_USER
 from milterd.admin.init.users import ALIASES_FILE, LISTING_FILE
 from milterd.admin.installed import has_postfix, postconf
 from milterd.config import SYSTEM_CONFIG, SYSTEM_STATE, Config
+from milterd.config.addresses import AddressSettings
 from milterd.config.dkim import DkimSettings
 from milterd.config.endpoint import Endpoint
 from milterd.config.imap import ImapSettings
 from milterd.config.rules import RuleSettings
 from milterd.config.scoring import BayesSettings, StoreSettings
-from milterd.config.serving import AddressSettings, DoorKind, Listener, LogSettings, MetricsSettings
+from milterd.config.serving import DoorKind, Listener, LogSettings, MetricsSettings
 from milterd.errors import ConfigError
 
 SECRET = "imap.secret"
