@@ -50,11 +50,11 @@ class ImapSettings:
         at_most=2000,
     )
     settle_days: float = setting(
-        7.0, "Days after which mail that an attentive user left in place is learned.", at_least=0
+        2.0, "Days after delivery at which milterd learns from what the user did with a message.", at_least=0
     )
 
     def __post_init__(self) -> None:
-        if self.security == "none" and not _is_loopback(self.host):
+        if self.security == "none" and not is_loopback(self.host):
             raise ValueError(f'security = "none" would send passwords to {self.host} in the clear; use "tls"')
         logins = [self.master_user or self.password_file, self.user_passwords_file, self.token_command]
         if sum(map(bool, logins)) != 1:
@@ -70,7 +70,7 @@ class ImapSettings:
         return self.host.strip(), self.port or (993 if self.security == "tls" else 143)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip()).is_loopback
     except ValueError:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from milterd.config.endpoint import Endpoint
-from milterd.config.imap import _is_loopback as is_loopback
+from milterd.config.imap import is_loopback
 from milterd.config.schema import setting
 
 

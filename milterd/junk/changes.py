@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from milterd.junk.folders import Counters, Listed, Role, is_inbox
 from milterd.junk.imap import FolderError, Session, Summary
+from milterd.junk.imap_state import Folder, Location, MailboxState, Tracker
 from milterd.junk.lessons import is_marked
-from milterd.junk.memory import Folder, Memory, Place, Spot
 from milterd.junk.moves import JUNK_FOLLOWED, Arrival, Changes
 
 ARRIVALS_READ = 10_000  # in one folder, between two looks
@@ -41,15 +41,15 @@ class Step:
         return range(self.earlier.next_uid, self.now.counters.next_uid)
 
 
-def align(place: Place, listing: Sequence[Listed], roles: Mapping[str, Role]) -> list[Step]:
+def align(state: MailboxState, listing: Sequence[Listed], roles: Mapping[str, Role]) -> list[Step]:
     """Match the listed folders with the known ones. New folders take their ids from `place`."""
-    by_name = {folder.name: folder for folder in place.folders}
+    by_name = {folder.name: folder for folder in state.folders}
     matched = {
         listed.name: by_name[listed.name]
         for listed in listing
         if listed.name in by_name and _continues(by_name[listed.name], listed.counters)
     }
-    missing = [folder for folder in place.folders if folder.name not in matched]
+    missing = [folder for folder in state.folders if folder.name not in matched]
     steps = []
     for listed in listing:
         before, name, role = matched.get(listed.name), listed.name, roles[listed.name]
@@ -61,8 +61,10 @@ def align(place: Place, listing: Sequence[Listed], roles: Mapping[str, Role]) ->
             counters = listed.counters or before.counters
             steps.append(Step(before, dataclasses.replace(before, name=name, role=role, counters=counters)))
         elif listed.counters:
-            place.last_id += 1
-            now = Folder(place.last_id, name, role, listed.counters, listed.counters.next_uid)
+            state.last_id += 1
+            now = Folder(
+                state.last_id, name, role, listed.counters, 1 if by_name else listed.counters.next_uid
+            )
             steps.append(Step(None, now, rebuilt=name in by_name))
     return steps
 
@@ -87,7 +89,7 @@ class Survey:
     """One look at a mailbox. `skipped` counts, by reason, what it had to leave out."""
 
     session: Session
-    memory: Memory
+    tracker: Tracker
     beside: bool  # another filter does the flagging
     skipped: Counter[str] = field(default_factory=Counter)
 
@@ -125,7 +127,7 @@ class Survey:
         return [
             Arrival(
                 copy_key(summary),
-                Spot(folder.id, summary.uid),
+                Location(folder.id, summary.uid),
                 marked=is_marked(summary.head, self.beside),
                 deleted=summary.deleted,
                 old=old,
@@ -137,9 +139,9 @@ class Survey:
 
     def _read_junk(self, steps: Sequence[Step], changes: Changes, first: bool) -> None:
         followed: defaultdict[int, list[int]] = defaultdict(list)
-        for track in self.memory.tracks.values():
-            for spot in track.junk:
-                followed[spot.folder].append(spot.uid)
+        for track in self.tracker.tracks.values():
+            for location in track.junk:
+                followed[location.folder].append(location.uid)
         # If a folder too large to follow has gone, we can't tell its messages from new ones.
         lost_track = any(
             folder not in changes.roles and len(uids) >= JUNK_FOLLOWED // 2
@@ -152,7 +154,7 @@ class Survey:
             # only beside a copy, which brings us here; so CONDSTORE (RFC 7162) is not needed.
             if uids := followed.get(folder.id):
                 still = self._still_there(folder, uids)
-                changes.still_in_junk |= {Spot(folder.id, uid): live for uid, live in still.items()}
+                changes.still_in_junk |= {Location(folder.id, uid): live for uid, live in still.items()}
                 gone = len(uids) - len(still)
             if step.before and step.before.role is not Role.JUNK:
                 changes.junk += self._arrivals(step, range(1, step.earlier.next_uid), JUNK_FOLLOWED, old=True)

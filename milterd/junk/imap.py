@@ -20,8 +20,9 @@ from milterd.junk.accounts import Accounts
 from milterd.junk.folders import Counters, Listed, Role, display_name, find_roles, is_inbox
 
 HEAD_BYTES = 4096
+SWEPT_KEYWORD = "$MilterdSwept"  # on mail that milterd itself moved to Junk
 _FETCH_BATCH = 250  # keeps a command far below the 8,192 bytes of RFC 7162 §4
-_SEEN, _DELETED = rb"\seen", rb"\deleted"
+SEEN, ANSWERED, DELETED = rb"\seen", rb"\answered", rb"\deleted"
 _WHERE_TO_LOOK = "see the server's log, and its ACLs for this login"
 _STATUS = "(UIDVALIDITY UIDNEXT MESSAGES)"
 
@@ -33,6 +34,14 @@ _STATUS_REPLY = re.compile(_NAME + rb" +\((?P<items>[^)]*)\)")
 
 class MailboxError(MilterdError):
     """A mailbox cannot be read just now."""
+
+
+class ConnectError(MailboxError):
+    """No safe connection to the server could be made."""
+
+
+class LoginError(MailboxError):
+    """The server refused the name or the password."""
 
 
 class FolderError(MailboxError):
@@ -49,7 +58,7 @@ class Summary:
     head: bytes  # the first HEAD_BYTES, if they were asked for
 
 
-class _Client(IMAPClient):  # type: ignore[misc]
+class Client(IMAPClient):  # type: ignore[misc]
     def __init__(self, accounts: Accounts) -> None:
         settings = accounts.settings
         tls = settings.security == "tls"
@@ -67,17 +76,18 @@ class _Client(IMAPClient):  # type: ignore[misc]
 
 
 @contextmanager
-def open_session(accounts: Accounts, login: str) -> Iterator["Session"]:
-    mechanism, response = accounts.sasl(login)
+def open_session(accounts: Accounts, login: str, *, password: str | None = None) -> Iterator["Session"]:
+    """With a `password`, the login is the user's own and not the learner's."""
+    mechanism, response = accounts.sasl(login) if password is None else ("PLAIN", f"\0{login}\0{password}")
     # A failed XOAUTH2 sends a second challenge, which takes an empty answer.
     responses = iter([response.encode()])
-    with _failing_as("cannot connect to {} port {}".format(*accounts.settings.address)):
-        client = _Client(accounts)
+    with failing_as("cannot connect to {} port {}".format(*accounts.settings.address)):
+        client = Client(accounts)
     try:
         if accounts.settings.security == "starttls":
-            with _failing_as("STARTTLS failed"):
+            with failing_as("STARTTLS failed"):
                 client.starttls(accounts.tls)
-        with _failing_as("login failed"):
+        with failing_as("login failed", refusal=LoginError):
             client.sasl_login(mechanism, lambda _: next(responses, b""))
         yield Session(client)
         with suppress(imaplib.IMAP4.error, OSError):
@@ -88,8 +98,8 @@ def open_session(accounts: Accounts, login: str) -> Iterator["Session"]:
 
 
 class Session:
-    def __init__(self, client: _Client) -> None:
-        self._client = client
+    def __init__(self, client: Client) -> None:
+        self.client = client
         self._examined: tuple[str, int] | None = None
         self._messages = 0
 
@@ -104,8 +114,8 @@ class Session:
 
     def listing(self) -> list[Listed]:
         """The user's own folders. Call it first: STATUS of an open folder is stale (RFC 9051 §6.3.11)."""
-        client = self._client
-        with _failing_as("cannot list the folders"):
+        client = self.client
+        with failing_as("cannot list the folders"):
             options = []
             if client.has_capability("SPECIAL-USE") and client.has_capability("LIST-EXTENDED"):
                 options.append("SPECIAL-USE")  # RFC 6154 §2: a plain LIST may leave the attributes out
@@ -132,8 +142,8 @@ class Session:
         if self._examined == (name, validity):
             return
         self._examined = None
-        with _failing_as(f'cannot open "{display_name(name)}"', refusal=FolderError):
-            found = self._client.select_folder(name, readonly=True)
+        with failing_as(f'cannot open "{display_name(name)}"', refusal=FolderError):
+            found = self.client.select_folder(name, readonly=True)
         if found.get(b"UIDVALIDITY") != validity:
             raise FolderError(f'"{display_name(name)}" was replaced while it was being read')
         self._examined, self._messages = (name, validity), found.get(b"EXISTS", 0)
@@ -146,8 +156,8 @@ class Session:
         criteria = f"UID {among[0]}:{among[-1]}"
         if min(len(among), self._messages) > newest:
             criteria += f" {self._messages - newest + 1}:*"
-        with _failing_as("cannot search a folder"):
-            return sorted(self._client.search(criteria + " DELETED" * deleted))
+        with failing_as("cannot search a folder"):
+            return sorted(self.client.search(criteria + " DELETED" * deleted))
 
     def summaries(self, uids: Sequence[int], *, heads: bool = False) -> Iterator[Summary]:
         """Of those that are still there."""
@@ -158,33 +168,33 @@ class Session:
                 if size and (head or not heads):  # RFC 2180 §4.1: one just expunged may come back empty
                     flags = _flags(found)
                     received = date.timestamp() if (date := found.get(b"INTERNALDATE")) else 0
-                    yield Summary(uid, size, received, _SEEN in flags, _DELETED in flags, head or b"")
+                    yield Summary(uid, size, received, SEEN in flags, DELETED in flags, head or b"")
 
-    def download(self, uid: int, limit: int, unless_deleted: bool) -> bytes | None:
-        """The message's first `limit` bytes, or None if it has gone."""
+    def download(self, uid: int, limit: int) -> tuple[bytes, set[bytes]]:
+        """The message's first `limit` bytes, which are none if it has gone, and its flags."""
         found = self._fetch([uid], ["FLAGS", f"BODY.PEEK[]<0.{limit}>"]).get(uid, {})
-        return None if unless_deleted and _DELETED in _flags(found) else found.get(b"BODY[]<0>") or None
+        return found.get(b"BODY[]<0>") or b"", _flags(found)
 
     def _fetch(self, uids: Sequence[int], items: list[str]) -> dict[int, dict[bytes, Any]]:
-        with _failing_as("cannot fetch from a folder"):
-            return dict(self._client.fetch(uids, items))
+        with failing_as("cannot fetch from a folder"):
+            return dict(self.client.fetch(uids, items))
 
     def _status(self, name: str) -> Counters | None:
-        with suppress(FolderError), _failing_as("cannot list the folders", refusal=FolderError):
-            [lines] = self._client.replies("STATUS", f"{_quote(name.encode()).decode()} {_STATUS}", "STATUS")
+        with suppress(FolderError), failing_as("cannot list the folders", refusal=FolderError):
+            [lines] = self.client.replies("STATUS", f"{_quote(name.encode()).decode()} {_STATUS}", "STATUS")
             return dict(_counters(lines)).get(name)
         return None
 
     def _foreign_prefixes(self) -> tuple[str, ...]:
         """Where other users' and shared folders are (RFC 9051 §6.3.10)."""
-        if not self._client.has_capability("NAMESPACE"):
+        if not self.client.has_capability("NAMESPACE"):
             return ()
-        _, others, shared = self._client.namespace()
+        _, others, shared = self.client.namespace()
         return tuple(prefix.decode("latin-1") for prefix, _ in (*(others or ()), *(shared or ())) if prefix)
 
 
 @contextmanager
-def _failing_as(what: str, refusal: type[MailboxError] = MailboxError) -> Iterator[None]:
+def failing_as(what: str, refusal: type[MailboxError] = MailboxError) -> Iterator[None]:
     try:
         yield
     except ssl.SSLCertVerificationError as error:

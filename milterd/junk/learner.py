@@ -21,8 +21,8 @@ from milterd.config.imap import ImapSettings
 from milterd.errors import ConfigError, MilterdError, StoreError
 from milterd.filter import Filter
 from milterd.junk.accounts import Accounts
+from milterd.junk.mailbox_sync import MailboxSync
 from milterd.junk.status import read_status, write_status
-from milterd.junk.visit import Visit
 from milterd.store.database import ReplacedError
 
 _TICK = 0.5
@@ -51,7 +51,7 @@ class _Round:
     def visit(self, login: str) -> Report:
         report, user = Report(login), self._mailboxes.mailbox(login)
         try:
-            visit = Visit(self._config, self._filter, login, user, self._stop)
+            visit = MailboxSync(self._config, self._filter, login, user, self._stop)
             report.learned = visit.learned
             report.finished = visit.run(self.accounts)
         except Exception as error:  # whatever is wrong with one mailbox, the others go on
@@ -85,7 +85,7 @@ def imap_settings(config: Config) -> ImapSettings:
 
 
 def sync_once(config: Config, filter: Filter) -> Iterator[Report]:
-    """Visit every mailbox. What was moved before the call has been learned when its Report comes."""
+    """MailboxSync every mailbox. What was moved before the call has been learned when its Report comes."""
     stop = threading.Event()
     this_round = _Round(config, filter, stop)
     with ThreadPoolExecutor(this_round.accounts.settings.connections) as pool:

@@ -1,11 +1,14 @@
 """What a downloaded message teaches, given why it was fetched and what its stamp says. No I/O."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from milterd.classifier import Label
-from milterd.filter import Origin
-from milterd.junk.memory import Reason
+from milterd.filter import Behaviour, Origin
+from milterd.junk.imap import ANSWERED, SEEN
+from milterd.junk.imap_state import Cause
 from milterd.message.headers import header_end
 
 _OUR_MARK = re.compile(rb"^x-spam-flag:[ \t]*yes", re.I | re.M)
@@ -25,8 +28,19 @@ NOT_AS_FILED = "not where its stamp says that it was filed, or without a valid s
 DISPUTED = "in a good folder at first sight, but marked as spam"
 
 
+class Teaching(NamedTuple):
+    """A label that the user gave, or else their behaviour, from which the classifier works out a label."""
+
+    fact: Label | Behaviour
+    origin: Origin
+
+
+JUNKED = Teaching(Label.SPAM, Origin.CORRECTION)
+RESCUED = Teaching(Label.HAM, Origin.CORRECTION)
+
+
 @dataclass(frozen=True)
-class Evidence:
+class Provenance:
     stamped: bool  # by this site, for this very message
     flagged: bool  # by us, says that stamp
     marked: bool  # see `is_marked`
@@ -44,39 +58,48 @@ def was_delivered(raw: bytes) -> bool:
     return bool(_DELIVERED.match(raw))
 
 
-def judge(reason: Reason, evidence: Evidence) -> tuple[Label, Origin] | str:
-    """The lesson, or why there is none."""
-    filed = evidence.flagged or (evidence.beside and evidence.stamped and evidence.marked)
-    match reason:
-        case Reason.RESCUED:
-            return Label.HAM, Origin.CORRECTION
-        case Reason.RESCUED_UNSEEN:
-            return (Label.HAM, Origin.CORRECTION) if filed else NOT_FLAGGED_BY_US
-        case Reason.JUNKED_AGAIN:
-            return Label.SPAM, Origin.CORRECTION
-        case Reason.MOVED_IN:
-            return FILED_BY_US if evidence.flagged else (Label.SPAM, Origin.CORRECTION)
-        case Reason.TURNED_UP:
-            return _filer(evidence) or (Label.SPAM, Origin.CORRECTION)
-        case Reason.SAMPLE_JUNK if evidence.flagged:
+def judge(cause: Cause, provenance: Provenance, flags: Set[bytes]) -> Teaching | str:
+    """What it teaches, or why it teaches nothing. `flags` are its IMAP flags."""
+    filed = provenance.flagged or (provenance.beside and provenance.stamped and provenance.marked)
+    kept = Behaviour.ANSWERED if ANSWERED in flags else Behaviour.READ if SEEN in flags else Behaviour.UNREAD
+    match cause:
+        case Cause.RESCUED:
+            return RESCUED
+        case Cause.RESCUED_UNSEEN:
+            return RESCUED if filed else NOT_FLAGGED_BY_US
+        case Cause.JUNKED_AGAIN:
+            return JUNKED
+        case Cause.MOVED_IN:
+            return FILED_BY_US if provenance.flagged else JUNKED
+        case Cause.TURNED_UP:
+            return _filer(provenance) or JUNKED
+        case Cause.SAMPLE_JUNK if provenance.flagged:
             return FILED_BY_US
-        case Reason.SAMPLE_JUNK:
-            moved = evidence.stamped and not evidence.marked
-            return Label.SPAM, Origin.CORRECTION if moved else Origin.SAMPLE
-        case Reason.SAMPLE_GOOD:
-            return DISPUTED if evidence.flagged or evidence.marked else (Label.HAM, Origin.SAMPLE)
-        case Reason.SETTLED_JUNK:
-            return (Label.SPAM, Origin.SETTLED) if filed else NOT_AS_FILED
-        case Reason.SETTLED_GOOD:
-            return (Label.HAM, Origin.SETTLED) if evidence.stamped and not filed else NOT_AS_FILED
+        case Cause.SAMPLE_JUNK:
+            return (
+                JUNKED
+                if provenance.stamped and not provenance.marked
+                else Teaching(Label.SPAM, Origin.SAMPLE)
+            )
+        case Cause.SAMPLE_GOOD:
+            return DISPUTED if provenance.flagged or provenance.marked else Teaching(kept, Origin.SAMPLE)
+        case Cause.SETTLED_JUNK | Cause.SETTLED_TRASH if filed:
+            return Teaching(Behaviour.LEFT_IN_JUNK, Origin.SETTLED)
+        case Cause.SETTLED_TRASH if provenance.stamped:
+            deleted = Behaviour.DELETED_UNREAD if kept is Behaviour.UNREAD else Behaviour.READ_AND_DELETED
+            return Teaching(deleted, Origin.SETTLED)
+        case Cause.SETTLED_GOOD if provenance.stamped and not filed:
+            return Teaching(kept, Origin.SETTLED)
+        case _:
+            return NOT_AS_FILED
 
 
-def _filer(evidence: Evidence) -> str | None:
+def _filer(provenance: Provenance) -> str | None:
     """Who put it in Junk, if not the user."""
-    if evidence.flagged:
+    if provenance.flagged:
         return FILED_BY_US
     # Mail that bypassed the filter keeps its sender's mark, and Sieve files on it. If that counted as a
     # move, a stranger could teach that any text is spam.
-    if evidence.marked and (evidence.delivered or evidence.beside or evidence.stamped):
+    if provenance.marked and (provenance.delivered or provenance.beside or provenance.stamped):
         return FILED_BY_ANOTHER
     return None

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from milterd.filter import Filter
-from milterd.junk import visit
+from milterd.junk import mailbox_sync
 from milterd.junk.imap import Session
 from milterd.junk.learner import Report, Schedule, run_learner, sync_once
 from milterd.store.database import ReplacedError
@@ -77,7 +77,7 @@ def store_settings(either_config):
 def test_learners_that_race_share_the_lessons_and_repeat_none(store_settings, make_site, monkeypatch):
     site = make_site(toml=store_settings)
     site.sync()
-    monkeypatch.setattr(visit, "_BATCH_MESSAGES", 5)
+    monkeypatch.setattr(mailbox_sync, "_BATCH_MESSAGES", 5)
     mail = [site.writer.write() for _ in range(40)]
     site.append("Junk", *mail)
 
@@ -113,9 +113,9 @@ import os, sys
 from pathlib import Path
 from milterd.config import load_config
 from milterd.filter import Filter
-from milterd.junk import learner, visit
+from milterd.junk import learner, mailbox_sync
 
-visit._BATCH_MESSAGES = 2
+mailbox_sync._BATCH_MESSAGES = 2
 config, points = load_config(Path(sys.argv[1])), 0
 
 def trace(frame, event, _):
@@ -146,7 +146,7 @@ def test_killing_the_learner_at_any_point_loses_no_lesson_and_repeats_none(site)
     assert int(kills.split()[-1]) >= 8
     assert [site.lesson(raw) for raw in wanted + spam] == [HAM_CORRECTION] * 3 + [SPAM_CORRECTION] * 4
     assert len(site.status().lessons) == 7
-    assert visit.ALREADY_LEARNED not in site.status().skipped
+    assert mailbox_sync.ALREADY_LEARNED not in site.status().skipped
 
 
 @pytest.mark.parametrize("call", ["listing", "uids", "download"])
@@ -155,7 +155,7 @@ def test_a_dropped_connection_is_named_and_loses_nothing(site, monkeypatch, call
     original = getattr(Session, call)
 
     def dropping(session, *arguments):
-        session._client.socket().shutdown(socket.SHUT_RDWR)
+        session.client.socket().shutdown(socket.SHUT_RDWR)
         return original(session, *arguments)
 
     with monkeypatch.context() as patch:

@@ -12,8 +12,8 @@ from milterd.junk import changes, moves
 from milterd.junk.changes import Survey, align
 from milterd.junk.folders import Counters, Listed, find_roles
 from milterd.junk.imap import Summary
-from milterd.junk.lessons import Evidence, judge
-from milterd.junk.memory import DAY, Memory, Place
+from milterd.junk.imap_state import DAY, MailboxState, Tracker
+from milterd.junk.lessons import Provenance, judge
 
 SETTINGS = ImapSettings(user_passwords_file="unread")
 JUNK, GOOD = ("Junk", "Spam"), ("INBOX", "Archive", "Sent")
@@ -43,7 +43,7 @@ class Mailbox:
         self.boxes: dict[str, Box] = {}
         for name in (*JUNK, *GOOD, "Trash"):
             self.create(name)
-        self.place, self.memory, self.now, self.heads_read = Place(), Memory(), 1e9, 0
+        self.state, self.tracker, self.now, self.heads_read = MailboxState(), Tracker(), 1e9, 0
         self.poll()
 
     def create(self, name):
@@ -108,31 +108,31 @@ class Mailbox:
     def poll(self, after=60):
         """Returns the mail that taught a lesson."""
         self.now += after
-        place, memory = Place.decode(self.place.encode()), Memory.decode(self.memory.encode())
+        state, tracker = MailboxState.decode(self.state.encode()), Tracker.decode(self.tracker.encode())
         listing = [
             Listed(name, "/", frozenset(), Counters(box.validity, box.next_uid, len(box.copies)))
             for name, box in self.boxes.items()
         ]
-        steps = align(place, listing, find_roles(listing, SETTINGS))
+        steps = align(state, listing, find_roles(listing, SETTINGS))
         if (
-            len(steps) == len(place.folders)
+            len(steps) == len(state.folders)
             and not any(step.changed for step in steps)
-            and not memory.is_waiting()
+            and not tracker.is_waiting()
         ):
             return []
-        moves.follow(memory, Survey(self, memory, False).read(steps, first=not place.folders), self.now)
-        place.folders = [step.now for step in steps]
-        boxes, taught = {folder.id: self.boxes[folder.name] for folder in place.folders}, []
-        for errand in memory.errands():
-            box, uid = boxes.get(errand.spot.folder, Box(0)), errand.spot.uid
-            mail = None if errand.is_rescue and uid in box.deleted else box.copies.get(uid)
-            memory.finish(errand, found=bool(mail))
+        moves.follow(tracker, Survey(self, tracker, False).read(steps, first=not state.folders), self.now)
+        state.folders = [step.now for step in steps]
+        boxes, taught = {folder.id: self.boxes[folder.name] for folder in state.folders}, []
+        for download in tracker.downloads():
+            box, uid = boxes.get(download.location.folder, Box(0)), download.location.uid
+            mail = None if download.is_rescue and uid in box.deleted else box.copies.get(uid)
+            tracker.finish(download, found=bool(mail))
             if mail:
-                evidence = Evidence(True, mail.flagged, mail.flagged, True, False)
-                if not isinstance(lesson := judge(errand.reason, evidence), str):
+                provenance = Provenance(True, mail.flagged, mail.flagged, True, False)
+                if not isinstance(lesson := judge(download.cause, provenance, set()), str):
                     mail.lesson = lesson[0]
                     taught.append(mail)
-        self.place, self.memory = place, memory
+        self.state, self.tracker = state, tracker
         return taught
 
 
@@ -299,7 +299,7 @@ def small_limits(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_limits")
-def test_memory_is_bounded_and_forgets_deleted_mail():
+def test_tracker_is_bounded_and_forgets_deleted_mail():
     mailbox = Mailbox()
     for _ in range(100):
         mailbox.deliver(flagged=True)
@@ -307,10 +307,10 @@ def test_memory_is_bounded_and_forgets_deleted_mail():
         mailbox.poll()
         mailbox.move(deleted, None)
     mailbox.poll()
-    assert len(mailbox.memory.tracks) <= 40
+    assert len(mailbox.tracker.tracks) <= 40
     mailbox.deliver()
     mailbox.poll(after=31 * DAY)
-    assert len(mailbox.memory.tracks) <= 20
+    assert len(mailbox.tracker.tracks) <= 20
 
 
 @pytest.mark.usefixtures("small_limits")

@@ -6,7 +6,7 @@ import pytest
 from imapclient import DELETED
 
 from milterd.classifier import Label
-from milterd.junk import lessons, moves, visit
+from milterd.junk import lessons, mailbox_sync, moves
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION, near_copy
 
 
@@ -172,7 +172,7 @@ def test_new_uids_everywhere_teach_nothing(make_site):
     with site.client() as client:
         assert client.folder_status("Junk")[b"UIDVALIDITY"] > 2_000_000_000
     assert site.sync() == 0
-    assert visit.ALREADY_LEARNED not in site.status().skipped
+    assert mailbox_sync.ALREADY_LEARNED not in site.status().skipped
 
 
 def test_the_same_spam_sent_again_is_no_rescue(site):
@@ -269,10 +269,10 @@ def test_a_login_name_maps_to_its_model_as_a_recipient_does(make_site, tmp_path)
 
 
 def test_a_message_past_the_size_limit_is_skipped_with_its_reason(site, monkeypatch):
-    monkeypatch.setattr(visit, "MESSAGE_BYTES", 100_000)
+    monkeypatch.setattr(mailbox_sync, "MESSAGE_BYTES", 100_000)
     site.deliver(site.writer.write() + b"filler\r\n" * 20_000, flagged=True)
     assert site.sync() == 0
-    assert visit.TOO_LARGE in site.status().skipped
+    assert mailbox_sync.TOO_LARGE in site.status().skipped
 
 
 def test_large_flagged_mail_keeps_its_stamp(site):
@@ -282,7 +282,7 @@ def test_large_flagged_mail_keeps_its_stamp(site):
 
 
 def test_a_large_move_is_learned_whole_over_several_visits(site, monkeypatch):
-    monkeypatch.setattr(visit, "_VISIT_SECONDS", 0)
+    monkeypatch.setattr(mailbox_sync, "_VISIT_SECONDS", 0)
     site.append("Junk", *(site.writer.write() for _ in range(270)))
     assert site.sync() == 270
 

@@ -1,6 +1,6 @@
 """What the learner remembers of one mailbox between two looks. It is bounded, and holds no message text.
 
-`Place` is small and read on every look. `Memory` is read only when something has changed.
+`MailboxState` is small and read on every look. `Tracker` is read only when something has changed.
 """
 
 import json
@@ -13,7 +13,7 @@ from milterd.junk.folders import Counters, Role
 DAY = 86_400
 
 
-class Spot(NamedTuple):
+class Location(NamedTuple):
     """Where a copy of a message is."""
 
     folder: int  # Folder.id
@@ -26,18 +26,20 @@ class Folder:
     name: str
     role: Role
     counters: Counters
-    unsettled_uid: int  # messages from here on have not been considered for a settled lesson
-    settles_at: float = 0  # none of them is old enough before this
+    unsettled_uid: int  # every message before this one has settled
+    settles_at: float = 0  # when to look for settled mail again
+    scanned_uid: int = 0  # of the messages before this one...
+    settled_until: float = 0  # ...those that came by this time have settled too
 
 
 @dataclass
-class Place:
+class MailboxState:
     folders: list[Folder] = field(default_factory=list)  # empty until the mailbox has been seen
-    revision: int = 0  # of Memory, so that any change shows in these bytes
+    revision: int = 0  # of Tracker, so that any change shows in these bytes
     last_id: int = 0
-    busy: bool = False  # Memory needs another look even if no folder changes
-    last_correction: float = 0
-    last_rescue: float = 0
+    busy: bool = False  # Tracker needs another look even if no folder changes
+    last_active: float = 0  # when the user was last seen to do something
+    last_look: float = 0  # when a change was last recorded
 
     def encode(self) -> bytes:
         return json.dumps(astuple(self), separators=(",", ":")).encode()
@@ -48,7 +50,7 @@ class Place:
         return cls([Folder(n, name, Role(r), Counters(*c), *more) for n, name, r, c, *more in folders], *rest)
 
 
-class Standing(IntEnum):
+class State(IntEnum):
     """What the user was last seen to think of a message. The numbers are stored."""
 
     JUNK = 0  # it is in Junk, or was deleted from there
@@ -58,7 +60,7 @@ class Standing(IntEnum):
     PRESUMED = 4  # marked as spam and found in Trash, after something passed through Junk unseen
 
 
-class Reason(IntEnum):
+class Cause(IntEnum):
     """Why a message is to be downloaded; `lessons.judge` says what it teaches. The numbers are stored."""
 
     TURNED_UP = 1  # in Junk, by the user's hand or by Sieve
@@ -70,16 +72,17 @@ class Reason(IntEnum):
     SAMPLE_GOOD = 7
     SETTLED_JUNK = 8
     SETTLED_GOOD = 9
+    SETTLED_TRASH = 10
 
 
 @dataclass(slots=True)
 class Track:
     """One delivered message, followed from folder to folder."""
 
-    standing: Standing
-    junk: dict[Spot, bool] = field(default_factory=dict)  # its copies in Junk; False if marked \Deleted
-    good: Spot | None = None  # a copy that was made in a good folder
-    owed: Reason | None = None
+    state: State
+    junk: dict[Location, bool] = field(default_factory=dict)  # its copies in Junk; False if marked \Deleted
+    good: Location | None = None  # a copy that was made in a good folder
+    owed: Cause | None = None
     expires: int = 0  # while it is in Junk, when `good` stops counting; else when the track is dropped
 
     @property
@@ -87,67 +90,78 @@ class Track:
         return any(self.junk.values())
 
 
-class Errand(NamedTuple):
-    reason: Reason
-    spot: Spot
+class Download(NamedTuple):
+    cause: Cause
+    location: Location
     key: str | None = None  # of the Track that owes it
 
     @property
     def is_rescue(self) -> bool:
         """Then the copy must not be marked deleted, since deleting is never ham."""
-        return self.reason in (Reason.RESCUED, Reason.RESCUED_UNSEEN)
+        return self.cause in (Cause.RESCUED, Cause.RESCUED_UNSEEN)
 
 
 @dataclass
-class Memory:
+class Tracker:
     tracks: dict[str, Track] = field(default_factory=dict)  # by `changes.copy_key`, least recent first
-    routine: list[Errand] = field(default_factory=list)  # samples and settled mail
+    queued: list[Download] = field(default_factory=list)  # samples and settled mail
     unfiled_run: int = 0  # marked messages in a row that were not filed in Junk
 
-    def errands(self) -> list[Errand]:
+    def downloads(self) -> list[Download]:
         """What is still to be downloaded, corrections first."""
         owed = []
         for key, track in self.tracks.items():
-            spot = track.good if track.standing is Standing.RESCUED else max(track.junk, default=None)
-            if track.owed and spot:
-                owed.append(Errand(track.owed, spot, key))
-        return owed + self.routine
+            location = track.good if track.state is State.RESCUED else max(track.junk, default=None)
+            if track.owed and location:
+                owed.append(Download(track.owed, location, key))
+        return owed + self.queued
 
     def is_waiting(self) -> bool:
         """For a download, or for the original of a copy to be deleted."""
-        return bool(self.routine) or any(t.good or (t.owed and t.junk) for t in self.tracks.values())
+        return bool(self.queued) or any(t.good or (t.owed and t.junk) for t in self.tracks.values())
 
-    def finish(self, errand: Errand, *, found: bool) -> None:
+    def finish(self, download: Download, *, found: bool) -> None:
         """A correction whose message was not found stays owed, in case it turns up elsewhere."""
-        if errand.key is None:
-            self.routine.remove(errand)
+        if download.key is None:
+            self.queued.remove(download)
             return
-        track = self.tracks[errand.key]
+        track = self.tracks[download.key]
         if found:
             track.owed = None
         else:
-            track.junk.pop(errand.spot, None)
-        if track.standing is Standing.RESCUED:
+            track.junk.pop(download.location, None)
+        if track.state is State.RESCUED:
             track.good = None
 
     def encode(self) -> bytes:
         tracks = [
-            (key, t.standing, [(*spot, live) for spot, live in t.junk.items()], t.good, t.owed, t.expires)
+            (
+                key,
+                t.state,
+                [(*location, live) for location, live in t.junk.items()],
+                t.good,
+                t.owed,
+                t.expires,
+            )
             for key, t in self.tracks.items()
         ]
-        return json.dumps((tracks, self.routine, self.unfiled_run), separators=(",", ":")).encode()
+        return json.dumps((tracks, self.queued, self.unfiled_run), separators=(",", ":")).encode()
 
     @classmethod
     def decode(cls, data: bytes | None) -> Self:
         rows, routine, unfiled_run = json.loads(data or b"[[],[],0]")
         tracks = {
             key: Track(
-                Standing(standing),
-                {Spot(folder, uid): live for folder, uid, live in junk},
-                good and Spot(*good),
-                owed and Reason(owed),
+                State(state),
+                {Location(folder, uid): live for folder, uid, live in junk},
+                good and Location(*good),
+                owed and Cause(owed),
                 expires,
             )
-            for key, standing, junk, good, owed, expires in rows
+            for key, state, junk, good, owed, expires in rows
         }
-        return cls(tracks, [Errand(Reason(reason), Spot(*spot)) for reason, spot, _ in routine], unfiled_run)
+        return cls(
+            tracks,
+            [Download(Cause(reason), Location(*location)) for reason, location, _ in routine],
+            unfiled_run,
+        )
