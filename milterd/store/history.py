@@ -143,6 +143,15 @@ class History:
             [mailbox, message, str(action), time.time_ns()],
         )
 
+    def action(self, mailbox: str, message: bytes) -> Action | None:
+        sql = "SELECT action FROM actions WHERE mailbox = ? AND message = ?"
+        action = self._database.value(sql, [mailbox, message])
+        return Action(action) if action else None
+
+    def was_swept(self, mailbox: str, message: bytes) -> bool:
+        """Whether it was milterd that moved it last, and not the user."""
+        return self.action(mailbox, message) is Action.SWEPT
+
     def expire(self, settings: HistorySettings) -> None:
         """Remove what is past the limits. Call it outside a transaction: it makes short ones of its own."""
         database, now = self._database, time.time()

@@ -76,7 +76,8 @@ class PreferenceStore:
         for mailbox, entry, list_name in entries:
             lists[mailbox][list_name].append(entry)
         found = {
-            mailbox: Preferences(*(tuple(own[name]) for name in LIST_NAMES)) for mailbox, own in lists.items()
+            mailbox: Preferences(tuple(own["allow"]), tuple(own["allow_unverified"]), tuple(own["deny"]))
+            for mailbox, own in lists.items()
         }
         for mailbox, threshold, files_spam in settings:
             own = found.get(mailbox, Preferences())
