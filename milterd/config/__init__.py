@@ -7,12 +7,14 @@ from pathlib import Path
 
 from milterd.config.addresses import AddressSettings
 from milterd.config.dkim import DkimSettings
+from milterd.config.history import HistorySettings, SweepSettings
 from milterd.config.imap import ImapSettings
 from milterd.config.rules import ListSettings, RuleSettings
 from milterd.config.schema import build, read_toml, setting
 from milterd.config.scoring import BayesSettings, FeatureSettings, StoreSettings
 from milterd.config.serving import Listener, LogSettings, MetricsSettings
 from milterd.config.site import SiteSettings
+from milterd.config.web import WebSettings
 from milterd.errors import ConfigError
 
 SYSTEM_CONFIG = Path("/etc/milterd/milterd.toml")
@@ -32,9 +34,18 @@ class Config:
     bayes: BayesSettings = setting(BayesSettings(), "How features become a verdict.")
     dkim: DkimSettings = setting(DkimSettings(), "How signatures are verified.")
     imap: ImapSettings | None = setting(None, "Learning from Junk. Left out: off.")
+    history: HistorySettings = setting(HistorySettings(), "What is recorded of each delivered message.")
+    sweep: SweepSettings = setting(SweepSettings(), "Moving unread spam to Junk after delivery.")
+    web: WebSettings = setting(WebSettings(), "The web pages.")
     log: LogSettings = setting(LogSettings(), "Logs, on standard error.")
     metrics: MetricsSettings = setting(MetricsSettings(), "Prometheus metrics.")
     file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.web.address and not self.imap:
+            raise ValueError("[web] needs [imap], which checks passwords and moves mail")
+        if self.sweep.automatic and not (self.imap and self.history.enabled):
+            raise ValueError("an automatic sweep needs [imap] and the history")
 
 
 def load_config(path: Path | None = None) -> Config:
