@@ -11,3 +11,11 @@ class ConfigError(MilterdError):
 
 class StoreError(MilterdError):
     """The store cannot be opened, read or written."""
+
+
+class NoStoreError(StoreError):
+    """There is no store where the settings say."""
+
+
+class NewerStoreError(StoreError):
+    """A later release wrote the store."""

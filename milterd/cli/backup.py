@@ -1,12 +1,14 @@
 """`milterd backup`."""
 
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from milterd.cli.options import PATH, current_config
 from milterd.cli.terminal import printable
-from milterd.store.copy import back_up, open_existing
+from milterd.store.connect import connect_existing
+from milterd.store.copy import back_up
 
 
 @click.command()
@@ -21,6 +23,6 @@ def backup(file: Path) -> None:
     Examples:
       milterd backup /var/backups/milterd.db
     """
-    with open_existing(current_config().store) as live:
+    with closing(connect_existing(current_config().store)) as live:
         back_up(live, file)
     click.echo(printable(f"Wrote {file}: {file.stat().st_size / 1e6:,.1f} MB"))

@@ -13,6 +13,7 @@ from milterd.errors import MilterdError
 from milterd.filter import Filter
 from milterd.store import Store
 from milterd.store import copy as copying
+from milterd.store.connect import require_store
 
 
 @click.group()
@@ -105,5 +106,5 @@ def replay() -> None:
 
 
 def _existing_filter(config: Config) -> Filter:
-    copying.open_existing(config.store).close()
+    require_store(config.store)
     return Filter.open(config)

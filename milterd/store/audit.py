@@ -1,6 +1,7 @@
 """Whether a store is sound. It only reads, and sums in SQL, so that a large store takes seconds."""
 
-from milterd.store import Store
+from milterd.store.database import Database
+from milterd.store.store import Store
 
 _BROKEN_LESSONS = (
     "SELECT count(*) FROM ledger LEFT JOIN features ON id = features_id "
@@ -9,11 +10,11 @@ _BROKEN_LESSONS = (
 _LESSONS_UNTIL = "SELECT coalesce(sum(sign), 0) FROM ledger WHERE label = ? AND seq <= ?"
 
 
-def damage(store: Store) -> str | None:
+def damage(database: Database) -> str | None:
     """What is lost for good, in words."""
-    if faults := store.database.faults():
+    if faults := database.faults():
         return " ".join(faults[0].split())
-    broken = store.database.value(_BROKEN_LESSONS)
+    broken = database.value(_BROKEN_LESSONS)
     return f"{broken:,} rows of the ledger are damaged, or have lost their features" if broken else None
 
 

@@ -2,9 +2,9 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, ClassVar
 
 from milterd.errors import StoreError
 
@@ -21,6 +21,8 @@ class ReplacedError(StoreError):
 class Database(ABC):
     """One connection, which threads take turns on. Every failure is a StoreError that names the store."""
 
+    #: The column type for each Python type.
+    TYPES: ClassVar[Mapping[type, str]]
     name: str
 
     def __init__(self) -> None:
@@ -46,8 +48,12 @@ class Database(ABC):
     def has_table(self, name: str) -> bool: ...
 
     @abstractmethod
-    def migrate(self) -> None:
-        """Create the tables, or bring them up to this release's format."""
+    def require_unclaimed(self) -> None:
+        """Raise if the database is another program's."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Before tables are made or changed: the settings that cannot change inside a transaction."""
 
     @abstractmethod
     def lead(self) -> bool:

@@ -1,19 +1,18 @@
 """A store in PostgreSQL, which several hosts share. A lost connection is made again on next use."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from milterd.errors import StoreError
 from milterd.store.database import Database, Row
-from milterd.store.schema import INDEXES, TABLES
+from milterd.store.upgrade import steps_applied, tables_after
 
 # Advisory locks. Numbers from a sequence can commit out of order, so writers number rows under a lock.
 _WRITING, _LEADING = 0x6D696C74_01, 0x6D696C74_02
-_TYPES = {int: "bigint", str: 'text COLLATE "C"', bytes: "bytea"}
 # A server that has vanished must be noticed within seconds. The URL can say otherwise.
 _DEFAULTS = {
     "connect_timeout": 5,
@@ -22,13 +21,22 @@ _DEFAULTS = {
     "keepalives_interval": 5,
     "application_name": "milterd",
 }
+# Or a database in SQL_ASCII would give bytes for text.
+_ALWAYS = {"client_encoding": "UTF8"}
 
 
 class PostgresDatabase(Database):
+    TYPES: ClassVar[Mapping[type, str]] = {
+        int: "bigint",
+        float: "double precision",
+        str: 'text COLLATE "C"',
+        bytes: "bytea",
+    }
+
     def __init__(self, url: str) -> None:
         super().__init__()
         try:
-            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | _ALWAYS
         except psycopg.Error:
             raise StoreError(
                 "store: url is not a valid PostgreSQL URL"
@@ -76,17 +84,15 @@ class PostgresDatabase(Database):
             raise
 
     def has_table(self, name: str) -> bool:
-        return bool(self.value("SELECT to_regclass(?) IS NOT NULL", [name]))
+        # Not to_regclass(), whose cache can miss a table that another process made a moment ago.
+        sql = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY(current_schemas(false))"
+        return bool(self.query(sql, [name]))
 
-    def migrate(self) -> None:
-        with self.transaction():
-            for name, table in TABLES.items():
-                columns = ", ".join(f"{column} {_TYPES[kind]}" for column, kind in table.columns.items())
-                self.query(
-                    f"CREATE TABLE IF NOT EXISTS {name} ({columns}, PRIMARY KEY ({', '.join(table.key)}))"
-                )
-            for name, indexed in INDEXES:
-                self.query(f"CREATE INDEX IF NOT EXISTS {name}_index ON {name} ({', '.join(indexed)})")
+    def require_unclaimed(self) -> None:
+        """Other programs' tables may stand beside ours."""
+
+    def prepare(self) -> None:
+        """There are no such settings."""
 
     def lead(self) -> bool:
         with self.lock:
@@ -101,13 +107,16 @@ class PostgresDatabase(Database):
                 self.query("SELECT pg_advisory_unlock(?)", [_LEADING])
 
     def size(self) -> int:
-        return sum(self.value("SELECT pg_total_relation_size(to_regclass(?))", [name]) for name in TABLES)
+        sql = "SELECT pg_total_relation_size(to_regclass(?))"
+        return sum(self.value(sql, [name]) for name in tables_after(steps_applied(self)))
 
     def faults(self) -> list[str]:
         return []  # the server checks its own pages, as it reads them
 
     def compact(self) -> None:
-        self.query(f"VACUUM {', '.join(TABLES)}")
+        for name, table in tables_after(steps_applied(self)).items():
+            # Only FULL leaves no trace of old rows. It locks readers out, so it is for the tables with text.
+            self.query(f"VACUUM FULL {name}" if table.user_column else f"VACUUM {name}")
 
     def close(self) -> None:
         if self._connection:

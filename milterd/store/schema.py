@@ -1,55 +1,43 @@
-"""The store's tables and their format version. docs/store.md says what each holds."""
+"""What a file in `migrations/` is written with. It is the same for SQLite and PostgreSQL."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-FORMAT = 1
+from milterd.store.database import Database
 
 
 class Table(NamedTuple):
+    #: Each column's type: int, float, str or bytes.
     columns: Mapping[str, type]
     key: tuple[str, ...]
+    #: If false, `backup` and `store copy` leave its rows out.
+    backed_up: bool = True
+    #: Erasing a user deletes the rows that have their address in this column.
+    user_column: str | None = None
 
 
-_LEDGER = Table(
-    {
-        "seq": int,
-        "mailbox": str,
-        "message": bytes,
-        "label": int,
-        "origin": int,
-        "time": int,
-        "features_id": int,
-        "sign": int,
-        "site_weight": int,
-        "personal_weight": int,
-        "standing": int,
-        "focus": bytes,
-        "score_bin": int,
-    },
-    ("seq",),
-)
-TABLES = {
-    "meta": Table({"name": str, "value": str}, ("name",)),
-    "ledger": _LEDGER,
-    "ledger_before_replay": _LEDGER,
-    "features": Table(
-        {"id": int, "keys": bytes, "repeats": bytes, "marks": bytes, "checks_id": int}, ("id",)
-    ),
-    "checks": Table({"id": int, "members": bytes}, ("id",)),
-    "counts": Table(
-        {
-            "method": str,
-            "part": str,
-            "position": int,
-            "seq": int,
-            "size": int,
-            "checksum": int,
-            "data": bytes,
-        },
-        ("method", "part", "position"),
-    ),
-    "places": Table({"mailbox": str, "name": str, "value": bytes}, ("mailbox", "name")),
-    "tallies": Table({"day": str, "mailbox": str, "kind": str, "number": int}, ("day", "mailbox", "kind")),
-}
-INDEXES = (("ledger", ("mailbox", "message", "seq")),)
+class Column(NamedTuple):
+    table: str
+    name: str
+    type: type
+    #: What the rows that are already there get. None is NULL.
+    default: int | None = None
+
+
+class Index(NamedTuple):
+    name: str
+    table: str
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """Its parts are applied in this order, in the same transaction as the record that it ran."""
+
+    tables: Mapping[str, Table] = field(default_factory=dict)
+    columns: Sequence[Column] = ()
+    indexes: Sequence[Index] = ()
+    #: Changes rows. It runs on a new store too. It must not use code that a later release may change.
+    rewrite: Callable[[Database], object] | None = None
+    dropped_tables: Sequence[str] = ()

@@ -3,15 +3,17 @@
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import ClassVar
 
 from milterd.errors import StoreError
 from milterd.store.database import Database, ReplacedError, Row
-from milterd.store.schema import INDEXES, TABLES
 
 _SECONDS_TO_WAIT_FOR_A_WRITER = 120
+_TRIES_FOR_WAL = 50
 
 
 def create_private(path: Path) -> int:
@@ -27,10 +29,12 @@ def create_private(path: Path) -> int:
 
 
 class SqliteDatabase(Database):
-    def __init__(self, path: Path | None) -> None:
-        """With no path, the store lives in memory."""
+    TYPES: ClassVar[Mapping[type, str]] = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
+
+    def __init__(self, path: Path | None, *, copy_of: str = "") -> None:
+        """With no path the store lives in memory, or in a nameless file if it is to be a copy of another."""
         super().__init__()
-        self.name = str(path or "the scratch store")
+        self.name = str(path or copy_of or "the scratch store")
         self._path = path
         self._leading: int | None = None
         with self._errors():
@@ -38,12 +42,13 @@ class SqliteDatabase(Database):
                 path.parent.mkdir(0o700, parents=True, exist_ok=True)
                 os.close(create_private(path))
             self._connection = sqlite3.connect(
-                path or ":memory:",
+                path or ("" if copy_of else ":memory:"),
                 timeout=_SECONDS_TO_WAIT_FOR_A_WRITER,
                 isolation_level=None,
                 check_same_thread=False,
             )
             self._file = self._file_now()
+            self._connection.execute("PRAGMA secure_delete = ON")  # not every build's default
 
     def _file_now(self) -> int | None:
         with suppress(FileNotFoundError):
@@ -79,26 +84,23 @@ class SqliteDatabase(Database):
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
 
-    def migrate(self) -> None:
-        # Its import takes a tenth of a second, which only a new or outdated store has to pay.
-        import sqlite_utils
-
+    def require_unclaimed(self) -> None:
         tables = self.query("SELECT name FROM sqlite_master")
-        if tables and ("meta",) not in tables:
+        if tables and ("ledger",) not in tables:
             raise StoreError(f"{self.name}: this database belongs to another program")
+
+    def prepare(self) -> None:
+        self.require_unclaimed()
         with self._errors():
             if self._path and self._path.stat().st_mode & 0o007:  # an empty file, made for us beforehand
                 self._path.chmod(0o600)
-            self.query("PRAGMA page_size = 16384")  # features pack badly into smaller pages
-            database = sqlite_utils.Database(self._connection, execute_plugins=False)
-            statements = [
-                database.create_table_sql(name, dict(table.columns), pk=table.key, if_not_exists=True)
-                for name, table in TABLES.items()
-            ]
-        statements += [f"CREATE INDEX IF NOT EXISTS {t}_index ON {t} ({', '.join(c)})" for t, c in INDEXES]
-        with self.transaction():
-            for statement in statements:
-                self.query(statement)
+        self.query("PRAGMA page_size = 16384")  # features pack badly into smaller pages
+        for _ in range(_TRIES_FOR_WAL):
+            try:
+                self.query("PRAGMA journal_mode = WAL")
+                return
+            except StoreError:  # SQLite does not wait for another process that is making the same change
+                time.sleep(0.02)
         self.query("PRAGMA journal_mode = WAL")
 
     def lead(self) -> bool:

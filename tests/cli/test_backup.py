@@ -68,7 +68,7 @@ def test_backups_taken_during_training_pass_doctor(live):
     command = [sys.executable, "-m", "milterd", "train", "--spam", "spam.mbox", "--ham", "ham.mbox"]
     with opened(live) as watcher, subprocess.Popen(command, cwd=live) as training:
         wait_for(lambda: watcher.store.ledger.position().seq > 321, "the first lessons to commit")
-        back_up(watcher.store, live / "during.db")
+        back_up(watcher.store.database, live / "during.db")
         milterd(live, "backup", "later.db")
     assert training.returncode == 0
     lessons = []

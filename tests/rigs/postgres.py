@@ -39,11 +39,11 @@ class Postgres:
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "-D", "data", "-m", "fast")
 
-    def new_database(self):
+    def new_database(self, encoding="UTF8"):
         """The URL of an empty database."""
         name = f"store{next(self._numbers)}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
         return self._url(name)
 
     def _url(self, name):

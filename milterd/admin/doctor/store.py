@@ -26,7 +26,7 @@ def check_store(config: Config) -> Iterator[Finding]:
 
 def _check_contents(config: Config, store: Store) -> Iterator[Finding]:
     name = config.store.path or store.database.name
-    if lost := damage(store):
+    if lost := damage(store.database):
         yield Finding("fault", "store", f"{name}: {lost}", _RESTORE)
         return
     if not snapshot_agrees(store, config.bayes.method):
