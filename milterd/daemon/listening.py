@@ -7,7 +7,7 @@ from pathlib import Path
 
 from milterd.config.endpoint import Endpoint
 from milterd.errors import MilterdError
-from milterd.transport.sockets import listening_sockets
+from milterd.transport import listening_sockets
 
 _WILDCARDS = {"0.0.0.0", "::"}
 _LOCALHOST = {"127.0.0.1", "::1"}

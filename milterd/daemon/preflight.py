@@ -13,7 +13,7 @@ from milterd.config.endpoint import Endpoint
 from milterd.config.serving import Listener
 from milterd.errors import ConfigError
 from milterd.features.rules import load_rules
-from milterd.transport.certificate import Certificate
+from milterd.transport import Certificate
 
 
 @dataclass(frozen=True)

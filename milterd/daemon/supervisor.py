@@ -26,7 +26,7 @@ from milterd.daemon.worker import RETIRE, SCORING, run_worker
 from milterd.errors import MilterdError
 from milterd.logs import configure_logging
 from milterd.metrics import Metrics
-from milterd.transport.door import FINISH_SECONDS
+from milterd.transport import FINISH_SECONDS
 
 log = structlog.get_logger()
 

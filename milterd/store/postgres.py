@@ -115,8 +115,9 @@ class PostgresDatabase(Database):
 
     def compact(self) -> None:
         for name, table in tables_after(steps_applied(self)).items():
+            has_text = table.user_column or not table.backed_up
             # Only FULL leaves no trace of old rows. It locks readers out, so it is for the tables with text.
-            self.query(f"VACUUM FULL {name}" if table.user_column else f"VACUUM {name}")
+            self.query(f"VACUUM FULL {name}" if has_text else f"VACUUM {name}")
 
     def close(self) -> None:
         if self._connection:

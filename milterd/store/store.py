@@ -7,8 +7,10 @@ from milterd.config.scoring import StoreSettings
 from milterd.errors import NoStoreError
 from milterd.store.connect import closed_on_error, connect, connect_existing
 from milterd.store.database import Database
+from milterd.store.history import History
 from milterd.store.ledger import Ledger
 from milterd.store.places import Places
+from milterd.store.preferences import PreferenceStore
 from milterd.store.rows import copy_rows
 from milterd.store.snapshots import Snapshots
 from milterd.store.sqlite import SqliteDatabase
@@ -28,6 +30,8 @@ class Store:
         self.snapshots = Snapshots(database)
         self.places = Places(database)
         self.tallies = Tallies(database)
+        self.history = History(database)
+        self.preferences = PreferenceStore(database)
 
     @classmethod
     def open(cls, settings: StoreSettings, *, create: bool = True) -> Self:
@@ -59,6 +63,8 @@ class Store:
 
     def erase(self, user: str) -> None:
         """Delete the user's rows from every table that has a `user_column`. Call it in a transaction."""
+        self.history.erase(user)  # its details have no such column
+        self.preferences.erase(user)  # workers must hear of the change
         for name, table in tables_after(all_steps()).items():
             if table.user_column:
                 self.database.query(f"DELETE FROM {name} WHERE {table.user_column} = ?", [user])
