@@ -12,6 +12,9 @@ class SiteSettings:
     domains: tuple[str, ...] = setting(
         (), "The site's own domains. Outside mail that claims one, and cannot prove it, is flagged."
     )
+    networks: tuple[Network, ...] = setting(
+        (), "Postfix's `mynetworks`. Mail that is written on these hosts is never flagged."
+    )
     relays: tuple[Network, ...] = setting(
         (), "Backup MX hosts and gateways, by address or network. The client before them is judged."
     )

@@ -10,10 +10,16 @@ from milterd.transport.core.scanner import Scanner
 from milterd.transport.core.sockets import listening_sockets
 from milterd.transport.milter.session import MilterSession
 from milterd.transport.smtp.certificate import Certificate
-from milterd.transport.smtp.content_filter import ContentFilterSession
+from milterd.transport.smtp.content_filter import BeforeQueueSession, ContentFilterSession
 from milterd.transport.smtp.front import FrontSession
 from milterd.transport.smtp.lmtp import LmtpSession
 from milterd.transport.smtp.next_hop import NextHop
+
+_BEHIND_POSTFIX = {
+    "before-queue": BeforeQueueSession,
+    "after-queue": ContentFilterSession,
+    "lmtp": LmtpSession,
+}
 
 
 async def open_door(
@@ -38,6 +44,6 @@ async def open_door(
         names = ClientNames(scanner.config.dkim.resolver)
         await door.open(partial(FrontSession, door, next_hop, certificate, names.of), sockets)
     else:
-        session = LmtpSession if listener.door == "lmtp" else ContentFilterSession
+        session = _BEHIND_POSTFIX[listener.door]
         await door.open(partial(session, door, next_hop), sockets)
     return door

@@ -85,7 +85,8 @@ def test_mail_from_a_user_who_logged_in_is_neither_flagged_nor_rejected(rejectin
     assert "X-Spam-Flag" not in added
 
 
-def test_mail_from_the_sendmail_command_is_not_rejected(rejecting_port, spam):
+def test_fetched_mail_from_the_sendmail_command_is_flagged_but_not_rejected(rejecting_port, spam):
+    spam = b"Received: from pop.example.net [192.0.2.1] by mx with POP3 (fetchmail-6.4.37)\r\n" + spam
     pickup = packet(b"C", b"localhost\x004\0\x00127.0.0.1\0")
     assert ask_milter(rejecting_port, pickup + milter_packets(spam))["X-Spam-Flag"] == "YES"
 

@@ -53,6 +53,7 @@ class MilterCodec:
         self.replies = bytearray()
         self.transaction: Transaction | None = None
         self.has_quit = False
+        self.helo = b""
         self._own_headers = own_headers
         self._new_spool = new_spool
         self._unread = bytearray()
@@ -152,7 +153,9 @@ class MilterCodec:
             self._take_body(data)
             return self.transaction if command == _END else None
         elif command == _CONNECT:
-            self._connect = data
+            self._connect, self.helo = data, b""
+        elif command == _HELO:
+            self.helo = data.partition(b"\0")[0]
         elif command == _ABORT:
             self.forget_message()
         elif command in (_QUIT, _QUIT_AND_REUSE):

@@ -9,6 +9,7 @@ from typing import cast
 
 import structlog
 
+from milterd.transport.core.arrival import Arrival
 from milterd.transport.core.door import Door, peer_address
 from milterd.transport.core.scanner import SPAM_REFUSAL
 from milterd.transport.core.spool import Spool
@@ -97,21 +98,19 @@ class MilterSession(asyncio.Protocol):
 
     async def _decide(self, message: Transaction) -> None:
         codec, scanner, listener = self._codec, self._door.scanner, self._door.listener
-        recipients = [_text(recipient) for recipient in message.recipients]
-        mailboxes = scanner.mailboxes.reached_by(recipients)
-        client, is_own = codec.client, bool(codec.macro(b"{auth_authen}"))
-        (decision,) = await scanner.decide(listener, message.content, [mailboxes], is_own=is_own)
-        if decision.outcome == "rejected" and client == _NOT_FROM_SMTP:  # it is queued, and would bounce
-            decision = decision._replace(outcome="flagged")
-        scanner.record(
-            listener,
-            decision,
-            () if is_own else mailboxes,  # a user's correspondents are no mailboxes of ours
-            queue_id=_text(codec.macro(b"i") or codec.macro(b"{i}")),
-            client=_text(client[0]),
+        address, port = codec.client
+        arrival = Arrival(
+            client=_text(address).removeprefix("IPv6:"),
+            helo=_text(codec.helo),
             sender=_text(message.sender),
-            recipients=len(recipients),
-            size=message.content.size,
+            queue_id=_text(codec.macro(b"i") or codec.macro(b"{i}")),
+            has_logged_in=bool(codec.macro(b"{auth_authen}")),
+            is_local=(address, port) == _NOT_FROM_SMTP,
+        )
+        mailboxes = scanner.mailboxes.reached_by(map(_text, message.recipients))
+        (decision,) = await scanner.decide(listener, message.content, arrival, [mailboxes])
+        scanner.record(
+            listener, arrival, decision, recipients=len(message.recipients), size=message.content.size
         )
         if decision.outcome == "rejected":
             codec.reject(SPAM_REFUSAL)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, cast
 
 from milterd.errors import MilterdError
@@ -36,13 +36,23 @@ class Reply(NamedTuple):
         return self.text.decode(errors="replace")
 
 
+class ClientRefusedError(Exception):
+    """The next hop's access checks turn this client away."""
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+
+
 class SmtpConnection(asyncio.Protocol):
     """Its owner calls `fail` when it `is_waiting` past its `deadline`."""
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, on_lost: Callable[["SmtpConnection"], None]) -> None:
         self.timeout = timeout
+        self._on_lost = on_lost
         #: The EHLO keywords in upper case, each with its parameters.
-        self.extensions: dict[str, str] = {}
+        self.extensions: Mapping[str, str] = {}
+        #: The client that XCLIENT has named on it, if any.
+        self.speaks_for: Hashable = None
         self.failure: NextHopError | None = None
         self.active_at = time.monotonic()
         self.deadline = self.active_at + timeout
@@ -106,6 +116,7 @@ class SmtpConnection(asyncio.Protocol):
         self.failure = self.failure or ConnectionLostError(
             f"the connection was lost: {exc or 'closed by the peer'}"
         )
+        self._on_lost(self)
         self._wake()
 
     def pause_writing(self) -> None:

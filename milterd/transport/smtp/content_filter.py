@@ -6,14 +6,36 @@ from typing import ClassVar
 
 from aiosmtpd.smtp import syntax
 
+from milterd.transport.core.arrival import Arrival
+from milterd.transport.smtp.connection import SmtpConnection
 from milterd.transport.smtp.proxy import ProxySession
-from milterd.transport.smtp.xclient import XFORWARD_ATTRIBUTES
+from milterd.transport.smtp.xclient import (
+    XFORWARD_ATTRIBUTES,
+    Client,
+    ClientName,
+    send_xclient,
+    xforward_value,
+)
 
 TRANSACTION_VERBS = ("XFORWARD", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "HELP")
 
 
 class ContentFilterSession(ProxySession):
     verbs: ClassVar[tuple[str, ...]] = ("HELO", "EHLO", *TRANSACTION_VERBS)
+
+    def arrival(self) -> Arrival:
+        told = self.xforward
+        if not told:
+            return Arrival(sender=self.sender)
+        address, ident = xforward_value(told, "ADDR").lower().removeprefix("ipv6:"), told.get("IDENT", "")
+        return Arrival(
+            client=address,
+            helo=xforward_value(told, "HELO"),
+            sender=self.sender,
+            queue_id=ident if ident.isalnum() else "",
+            is_local=not address and told.get("SOURCE", "").upper() == "LOCAL",
+            is_traced=True,
+        )
 
     def own_extensions(self) -> list[str]:
         return ["XFORWARD " + " ".join(XFORWARD_ATTRIBUTES)]
@@ -29,6 +51,26 @@ class ContentFilterSession(ProxySession):
         elif not attributes or not attributes.keys() <= set(XFORWARD_ATTRIBUTES):
             await self.reply(b"501 5.5.4 Syntax: XFORWARD attribute=value ...")
         else:
-            # A value that is no xtext is left out, not refused: it is only for the log.
+            # A value that is no xtext is left out, not refused: the mail must pass.
             self.xforward.update((k, v) for k, v in attributes.items() if v.isascii() and v.isprintable())
             await self.reply(b"250 2.0.0 Ok", may_wait=True)
+
+
+class BeforeQueueSession(ContentFilterSession):
+    """The service that takes the mail back runs the site's milters, so they must see the real client.
+
+    Otherwise OpenDKIM would take a stranger's forgery for mail from 127.0.0.1, and sign it.
+    """
+
+    @property
+    def client(self) -> Client:
+        arrival = self.arrival()
+        return Client(arrival.client, arrival.helo or "unknown", self.xforward.get("PROTO") != "SMTP")
+
+    async def new_connection(self) -> SmtpConnection:
+        connection = await super().new_connection()
+        # A service that offers XFORWARD expects to see 127.0.0.1, and may admit no other client.
+        if "XCLIENT" in connection.extensions and "XFORWARD" not in connection.extensions:
+            name = xforward_value(self.xforward, "NAME")
+            await send_xclient(connection, self.client, ClientName(name, name))
+        return connection

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from aiosmtpd.smtp import syntax
 
+from milterd.transport.core.arrival import Arrival
 from milterd.transport.core.door import Door
 from milterd.transport.core.scanner import MAX_RECIPIENTS
 from milterd.transport.core.spool import Spool
@@ -51,18 +52,17 @@ class FrontSession(ProxySession):
         assert self.session
         return Client(self.address, self.helo, self.session.extended_smtp)
 
+    def arrival(self) -> Arrival:
+        return Arrival(self.address, self.helo, self.sender)
+
     def own_extensions(self) -> list[str]:
         return ["STARTTLS"] if self._certificate and not self.is_encrypted else []
 
     async def new_connection(self) -> SmtpConnection:
         if self._name is None:
             self._name = await self._name_of(self.address)
-        connection = self.next_hop.take(None) or await self.next_hop.connect()
-        try:
-            await send_xclient(connection, self.client, self._name)
-        except BaseException:
-            connection.quit()
-            raise
+        connection = self.next_hop.take(None) or await self.next_hop.connect(for_xclient=True)
+        await send_xclient(connection, self.client, self._name)
         return connection
 
     def trace_headers(self) -> list[tuple[str, str]]:

@@ -24,15 +24,15 @@ class LmtpSession(ContentFilterSession):
 
     async def deliver(self, relay: Relay, message: Spool) -> None:
         """RFC 2033 §4.2: one reply for each accepted recipient, in their order."""
-        scanner = self.door.scanner
+        scanner, arrival = self.door.scanner, self.arrival()
         copies = [(scanner.mailboxes.mailbox(recipient),) for recipient in self.recipients]
-        decisions = await scanner.decide(self.door.listener, message, copies)
+        decisions = await scanner.decide(self.door.listener, message, arrival, copies)
         failure = None
-        for recipient, mailboxes, decision in zip(relay.accepted[1:], copies, decisions, strict=True):
+        for recipient, decision in zip(relay.accepted[1:], decisions, strict=True):
             copy = self.edited(message, decision)
             reply = failure or await self.from_next_hop(
                 relay.deliver(copy) if len(copies) == 1 else relay.deliver_apart(recipient, copy)
             )
             if reply is UNAVAILABLE:  # do not wait for a hung next hop once for each recipient
                 failure = reply
-            await self.conclude(message, decision, mailboxes, reply)
+            await self.conclude(message, arrival, decision, reply)

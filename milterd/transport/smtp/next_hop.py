@@ -39,7 +39,7 @@ class NextHop:
         self._held = max(_CONNECTIONS_HELD // workers, 4)
         self._extensions_expire = 0.0
         self._connecting = asyncio.Semaphore(_CONNECTING_AT_ONCE)
-        self._connections: list[SmtpConnection] = []
+        self._connections: set[SmtpConnection] = set()
         self._idle: dict[SmtpConnection, Hashable] = {}
         self._sweeper: asyncio.TimerHandle | None = None
         self._asking: asyncio.Task[None] | None = None
@@ -51,22 +51,25 @@ class NextHop:
                 self._asking = asyncio.create_task(self._ask_extensions())
             await asyncio.wait([self._asking], timeout=_EXTENSIONS_WAIT_SECONDS)
 
-    async def connect(self) -> SmtpConnection:
-        """A new connection that has been greeted."""
+    async def connect(self, *, for_xclient: bool = False) -> SmtpConnection:
+        """A new, greeted connection. EHLO comes after XCLIENT, so it need not come before too."""
+        is_known = for_xclient and time.monotonic() < self._extensions_expire
         timeout = min(GREETING_SECONDS, self._listener.forward_timeout)
         try:
             async with asyncio.timeout(timeout), self._connecting:
-                return await self._greeted()
+                return await self._greeted(self.extensions if is_known else None)
         except TimeoutError:
             raise NextHopError("it did not greet us in time") from None
 
-    def keep(self, connection: SmtpConnection, client: Hashable) -> None:
-        """Take back a connection that is between messages. `client` is whom it speaks for, if anyone."""
-        self._idle[connection] = client
+    def keep(self, connection: SmtpConnection) -> None:
+        """Take back a connection that is between messages."""
+        if not connection.failure:
+            self._idle[connection] = connection.speaks_for
 
     def take(self, client: Hashable) -> SmtpConnection | None:
-        for connection in reversed(self._idle):
-            if self._idle[connection] == client and not connection.failure:
+        """A kept connection that speaks for `client`; or for nobody, given None."""
+        for connection, speaks_for in reversed(self._idle.items()):
+            if speaks_for == client and not connection.failure:
                 del self._idle[connection]
                 return connection
         return None
@@ -82,18 +85,19 @@ class NextHop:
 
     async def _ask_extensions(self) -> None:
         with suppress(NextHopError):
-            self.keep(await self.connect(), None)
+            self.keep(await self.connect())
 
-    async def _greeted(self) -> SmtpConnection:
+    async def _greeted(self, extensions: Mapping[str, str] | None) -> SmtpConnection:
         self._close_surplus()
         connection = await self._open()
-        self._connections.append(connection)
+        if not connection.failure:
+            self._connections.add(connection)
         self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
         try:
             (greeting,) = await connection.replies()
             if greeting.code != 220:
                 raise NextHopError(f"it greeted us with: {greeting}")
-            await self._say_hello(connection)
+            connection.extensions = extensions or await self._say_hello(connection)
         except BaseException:
             connection.fail(ConnectionLostError("no greeting"))
             raise
@@ -101,7 +105,7 @@ class NextHop:
 
     async def _open(self) -> SmtpConnection:
         loop, endpoint = asyncio.get_running_loop(), self.endpoint
-        connection = SmtpConnection(self._listener.forward_timeout)
+        connection = SmtpConnection(self._listener.forward_timeout, self._forget)
         try:
             if endpoint.path:
                 await loop.create_unix_connection(lambda: connection, str(endpoint.path))
@@ -111,19 +115,17 @@ class NextHop:
             raise NextHopError(f"cannot connect: {cause_of(error)}") from None
         return connection
 
-    async def _say_hello(self, connection: SmtpConnection) -> None:
+    async def _say_hello(self, connection: SmtpConnection) -> Mapping[str, str]:
         verb = "LHLO" if self._listener.protocol == "lmtp" else "EHLO"
         (reply,) = await connection.ask([f"{verb} {self.hostname}".encode()])
         if not reply.is_positive:
             raise NextHopError(f"it answered {verb} with: {reply}")
         (name, _, _), *offers = (line[4:].partition(" ") for line in str(reply).split("\r\n"))
-        connection.extensions = {keyword.upper(): parameters.upper() for keyword, _, parameters in offers}
-        self.extensions, self._extensions_expire = (
-            connection.extensions,
-            time.monotonic() + _EXTENSIONS_SECONDS,
-        )
+        self.extensions = {keyword.upper(): parameters.upper() for keyword, _, parameters in offers}
+        self._extensions_expire = time.monotonic() + _EXTENSIONS_SECONDS
         if not self._listener.hostname and _HOSTNAME.fullmatch(name):
             self.hostname = name
+        return self.extensions
 
     def _sweep(self) -> None:
         now = time.monotonic()
@@ -137,26 +139,21 @@ class NextHop:
         self._sweeper = loop.call_later(_SWEEP_SECONDS, self._sweep) if self._connections else None
 
     def _close_surplus(self) -> None:
-        self._connections = [connection for connection in self._connections if not connection.failure]
-        self._idle = {
-            connection: client for connection, client in self._idle.items() if not connection.failure
-        }
-        surplus = len(self._connections) - self._held
-        if surplus <= 0:
-            return
-        slow = time.monotonic() - _QUIET_SECONDS
-        spare = [
-            each
-            for each in self._connections
-            if each in self._idle or (not each.is_waiting and each.active_at < slow)
-        ]
-        for connection in sorted(
-            spare, key=lambda connection: (connection not in self._idle, connection.active_at)
-        )[:surplus]:
-            if connection in self._idle:
-                connection.quit()
-            else:
+        """First those that have been kept longest, then those whose clients have been quiet longest."""
+        while self._idle and len(self._connections) > self._held:
+            oldest = next(iter(self._idle))
+            oldest.quit()
+            self._forget(oldest)
+        if (surplus := len(self._connections) - self._held) > 0:
+            slow = time.monotonic() - _QUIET_SECONDS
+            quiet = [each for each in self._connections if not each.is_waiting and each.active_at < slow]
+            for connection in sorted(quiet, key=lambda each: each.active_at)[:surplus]:
                 connection.fail(ConnectionLostError("we closed it to make room"))
+                self._forget(connection)
+
+    def _forget(self, connection: SmtpConnection) -> None:
+        self._connections.discard(connection)
+        self._idle.pop(connection, None)
 
 
 async def probe(listener: Listener) -> Mapping[str, str]:

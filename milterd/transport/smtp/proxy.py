@@ -8,16 +8,17 @@ bounced here, 250 is said only after the next hop has said it, and every fault o
 
 import math
 import re
-from collections.abc import Awaitable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing
 
 import structlog
 from aiosmtpd.smtp import syntax
 
+from milterd.transport.core.arrival import Arrival
 from milterd.transport.core.door import SHUTTING_DOWN, Door
 from milterd.transport.core.scanner import MAX_RECIPIENTS, SPAM_REFUSAL, Decision
 from milterd.transport.core.spool import Spool
-from milterd.transport.smtp.connection import NextHopError, Reply, SmtpConnection
+from milterd.transport.smtp.connection import ClientRefusedError, NextHopError, Reply, SmtpConnection
 from milterd.transport.smtp.next_hop import NextHop
 from milterd.transport.smtp.relay import DATA, Relay
 from milterd.transport.smtp.session import SmtpSession
@@ -50,7 +51,7 @@ class ProxySession(SmtpSession):
         self.xforward: dict[str, str] = {}
         self.relay: Relay | None = None
         self.recipients: list[str] = []
-        self._sender = ""
+        self.sender = ""
         self._was_deferred = False
         self._offered: Mapping[str, object] = {}
         # After the queue Postfix has accepted the message, and a refusal would bounce it.
@@ -63,6 +64,9 @@ class ProxySession(SmtpSession):
         """Whom this session's connections speak for."""
         return None
 
+    def arrival(self) -> Arrival:
+        raise NotImplementedError
+
     def own_extensions(self) -> list[str]:
         return []
 
@@ -70,21 +74,21 @@ class ProxySession(SmtpSession):
         return []
 
     async def new_connection(self) -> SmtpConnection:
-        return await self.next_hop.connect()
+        return self.next_hop.take(None) or await self.next_hop.connect()
 
     async def refuse_data(self, reply: bytes) -> None:
         await self.reply(reply)
 
     async def deliver(self, relay: Relay, message: Spool) -> None:
         """Score the message, pass it on, and answer the client."""
-        scanner = self.door.scanner
+        scanner, arrival = self.door.scanner, self.arrival()
         mailboxes = scanner.mailboxes.reached_by(self.recipients)
-        (decision,) = await scanner.decide(self.door.listener, message, [mailboxes])
+        (decision,) = await scanner.decide(self.door.listener, message, arrival, [mailboxes])
         if decision.outcome == "rejected":
             reply = Reply(550, SPAM_REFUSAL)
         else:
             reply = await self.from_next_hop(relay.deliver(self.edited(message, decision)))
-        await self.conclude(message, decision, mailboxes, reply)
+        await self.conclude(message, arrival, decision, reply)
 
     # The commands
 
@@ -170,24 +174,23 @@ class ProxySession(SmtpSession):
         self.deadline = math.inf
         try:
             return await asking
+        except ClientRefusedError as refusal:
+            return refusal.reply
         except NextHopError as error:
             self.door.scanner.meter.fault("next_hop")
             log.error("the next hop failed", next_hop=str(self.next_hop.endpoint), cause=str(error))
             return UNAVAILABLE
 
-    async def conclude(
-        self, message: Spool, decision: Decision, mailboxes: Collection[str], reply: Reply
-    ) -> None:
+    async def conclude(self, message: Spool, arrival: Arrival, decision: Decision, reply: Reply) -> None:
         if not reply.is_positive and decision.outcome != "rejected":
             decision = decision._replace(outcome="undelivered")
-        ident, queued = self.xforward.get("IDENT", ""), _QUEUED_AS.search(reply.text)
+        queued = None if arrival.queue_id else _QUEUED_AS.search(reply.text)
+        queue_id = queued[1].decode() if queued else arrival.queue_id
+        arrival = arrival._replace(client=arrival.client or self.address, queue_id=queue_id)
         self.door.scanner.record(
             self.door.listener,
+            arrival,
             decision,
-            mailboxes,
-            queue_id=ident if ident.isalnum() else queued[1].decode() if queued else "",
-            client=self.xforward.get("ADDR", self.address),
-            sender=self._sender,
             recipients=len(self.recipients),
             size=message.size,
             reply=str(reply),
@@ -224,7 +227,7 @@ class ProxySession(SmtpSession):
     async def _begin(self, sender: str, parameters: str) -> None:
         if "SIZE" not in (self.next_hop.extensions or ()):
             parameters = _SIZE.sub("", parameters)
-        self._sender = sender
+        self.sender = sender
         self.relay = Relay(self.next_hop, self.client, self.new_connection, self.xforward)
         reply = await self._pass_on(self.relay, "MAIL FROM:" + sender, parameters, self._pipelined())
         if not reply.is_positive:

@@ -16,7 +16,7 @@ DATA = b"DATA"
 
 
 class Relay:
-    """Its methods raise NextHopError."""
+    """Its methods raise NextHopError and ClientRefusedError."""
 
     def __init__(
         self,
@@ -29,7 +29,6 @@ class Relay:
         #: MAIL, and then each RCPT that was accepted.
         self.accepted: list[bytes] = []
         self._next_hop = next_hop
-        self._client = client
         self._new_connection = new_connection
         self._xforward = xforward
         self._connection = next_hop.take(client)
@@ -65,7 +64,7 @@ class Relay:
         if self._may_be_in_data or connection.is_waiting:
             connection.fail(ConnectionLostError("the client left"))
         elif self._is_finished and not self._was_refused:
-            self._next_hop.keep(connection, self._client)
+            self._next_hop.keep(connection)
         else:
             connection.quit()
 

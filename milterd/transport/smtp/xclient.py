@@ -8,13 +8,17 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from milterd.transport.smtp.connection import NextHopError, SmtpConnection
+from milterd.transport.smtp.connection import ClientRefusedError, NextHopError, SmtpConnection
 
 XFORWARD_ATTRIBUTES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 
-_UNAVAILABLE = "[UNAVAILABLE]"
+_UNAVAILABLE, _UNAVAILABLE_FOR_NOW = "[UNAVAILABLE]", "[TEMPUNAVAIL]"
 _MAX_COMMAND = 510  # RFC 5321 §4.5.3.1.4, less the line end
-_NOT_XTEXT = re.compile(rb"[^!-*,-<>-~]")  # RFC 3461 §4
+_NOT_XTEXT = re.compile(r"[^!-*,-<>-~]")  # RFC 3461 §4
+_XTEXT_BYTE = re.compile(r"\+([2-7][0-9A-F])(?<!7F)")  # a control character stays encoded
+# With `smtpd_delay_reject = no`, the reply to XCLIENT is Postfix's greeting for that client. Its complaints
+# about the command itself have the status 5.5.x or 5.7.0.
+_ACCESS_CHECK = re.compile(rb"554|[45]\d\d[ -](?!5\.5\.|5\.7\.0)[45]\.\d")
 _XCLIENT_ADVICE = (
     'in master.cf, add "-o smtpd_authorized_xclient_hosts=127.0.0.0/8,[::1]/128" to that service'
 )
@@ -45,49 +49,70 @@ def require_xclient(extensions: Mapping[str, str]) -> list[str]:
 
 
 async def send_xclient(connection: SmtpConnection, client: Client, name: ClientName) -> None:
-    """Make a newly greeted connection speak for `client`."""
-    offered = require_xclient(connection.extensions)
-    unknown = "[TEMPUNAVAIL]" if name.may_exist else _UNAVAILABLE
-    address = f"IPV6:{client.address}" if ":" in client.address else client.address
-    description = {
-        "HELO": client.helo,
-        "PROTO": "ESMTP" if client.is_extended else "SMTP",
-        "PORT": _UNAVAILABLE,  # the connection may serve this client's next connection too
-        "REVERSE_NAME": name.reverse or unknown,
-    }
-    # Last and together: once Postfix has either of these, we are a stranger who may send no XCLIENT.
-    identity = {"NAME": name.confirmed or unknown, "ADDR": address or _UNAVAILABLE}
-    groups = [{key: value} for key, value in description.items()] + [identity]
-    words = [
-        b" ".join(key.encode() + b"=" + _xtext(value) for key, value in group.items() if key in offered)
-        for group in groups
-    ]
-    for command in _packed(b"XCLIENT", words):
-        (reply,) = await connection.ask([command])
+    """Make a newly greeted connection speak for `client`, or close it."""
+    try:
+        for command in _xclient_commands(require_xclient(connection.extensions), client, name):
+            (reply,) = await connection.ask([command])
+            if _ACCESS_CHECK.match(reply.text):
+                raise ClientRefusedError(reply)
+            if not reply.is_positive:
+                raise NextHopError(f"it refused XCLIENT ({reply}); {_XCLIENT_ADVICE}")
+        (reply,) = await connection.ask([b"EHLO " + client.helo.encode(errors="surrogateescape")])
         if not reply.is_positive:
-            raise NextHopError(f"it refused XCLIENT ({reply}); {_XCLIENT_ADVICE}")
-    (reply,) = await connection.ask([b"EHLO " + client.helo.encode(errors="surrogateescape")])
-    if not reply.is_positive:
-        raise NextHopError(f"it refused this client's greeting: {reply}")
+            raise ClientRefusedError(reply)
+    except BaseException:
+        connection.quit()
+        raise
+    connection.speaks_for = client
 
 
 def xforward_commands(connection: SmtpConnection, attributes: Mapping[str, str]) -> list[bytes]:
     """Commands that pass on `attributes`, already xtext, as far as the next hop takes them."""
-    offered = connection.extensions.get("XFORWARD", "").split()
-    words = [f"{key}={value}".encode() for key, value in attributes.items() if key in offered]
-    return list(_packed(b"XFORWARD", words))
+    if "XFORWARD" not in connection.extensions:
+        return []
+    offered = connection.extensions["XFORWARD"].split()
+    return list(
+        _packed("XFORWARD", [f"{key}={value}" for key, value in attributes.items() if key in offered])
+    )
 
 
-def _xtext(value: str) -> bytes:
-    return _NOT_XTEXT.sub(lambda found: b"+%02X" % found[0][0], value.encode(errors="surrogateescape"))
+def xforward_value(attributes: Mapping[str, str], key: str) -> str:
+    """Decoded; empty if Postfix does not know it."""
+    value = attributes.get(key, "")
+    if value.upper() in (_UNAVAILABLE, _UNAVAILABLE_FOR_NOW):
+        return ""
+    return _XTEXT_BYTE.sub(lambda found: chr(int(found[1], 16)), value) if "+" in value else value
 
 
-def _packed(verb: bytes, words: list[bytes]) -> Iterator[bytes]:
+def _xclient_commands(offered: list[str], client: Client, name: ClientName) -> Iterator[bytes]:
+    unknown = _UNAVAILABLE_FOR_NOW if name.may_exist else _UNAVAILABLE
+    address = f"IPV6:{client.address}" if ":" in client.address else client.address
+    attributes = {
+        "HELO": _xtext(client.helo),
+        "PROTO": "ESMTP" if client.is_extended else "SMTP",
+        "PORT": _UNAVAILABLE,  # the connection may serve this client's next session too
+        "REVERSE_NAME": _xtext(name.reverse) or unknown,
+    }
+    words = [f"{key}={value}" for key, value in attributes.items() if key in offered]
+    # Last and together: once Postfix has either of these, we are a stranger who may send no XCLIENT.
+    named = f"NAME={_xtext(name.confirmed) or unknown} " if "NAME" in offered else ""
+    return _packed("XCLIENT", [*words, f"{named}ADDR={_xtext(address) or _UNAVAILABLE}"])
+
+
+def _xtext(value: str) -> str:
+    return _NOT_XTEXT.sub(_as_hex, value)
+
+
+def _as_hex(found: re.Match[str]) -> str:
+    return "+" + found[0].encode(errors="surrogateescape").hex("+").upper()
+
+
+def _packed(verb: str, words: list[str]) -> Iterator[bytes]:
     command = verb
-    for word in filter(None, words):
+    for word in words:
         if command != verb and len(command) + 1 + len(word) > _MAX_COMMAND:
-            yield command
+            yield command.encode()
             command = verb
-        command += b" " + word
+        command += " " + word
     if command != verb:
-        yield command
+        yield command.encode()

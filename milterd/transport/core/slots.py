@@ -1,0 +1,67 @@
+"""Read costly mail on threads, with clients taking turns, so that no client can hold up the others."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from milterd.transport.core.spool import LARGE
+
+T = TypeVar("T")
+
+_SLOTS = 2  # each may hold a whole message in memory, and competes with the loop for the interpreter
+_ALWAYS_QUICK = 8 * 1024
+_SLOW_SECONDS = 0.015
+_WARY_SECONDS = 2
+
+
+class ReadingSlots:
+    """A client has one slot at most, and its smallest message goes first."""
+
+    def __init__(self) -> None:
+        # Each client's messages with their sizes. The client whose turn is next stands first.
+        self._waiting: dict[str, dict[asyncio.Event, int]] = {}
+        self._holders: set[str] = set()
+        self._wary_until = 0.0
+
+    def are_needed(self, size: int) -> bool:
+        """A thread costs more than most messages do. So middling mail gets one only after some was slow."""
+        return size > LARGE or (size > _ALWAYS_QUICK and time.monotonic() < self._wary_until)
+
+    def timed(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Do `work` here and now, and notice if it is slow."""
+        started = time.thread_time()
+        result = work(*arguments)
+        if time.thread_time() - started > _SLOW_SECONDS:
+            self._wary_until = time.monotonic() + _WARY_SECONDS
+        return result
+
+    async def in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
+        """For the holder of a slot."""
+        return await asyncio.to_thread(self.timed, work, *arguments)
+
+    @asynccontextmanager
+    async def slot(self, client: str, size: int) -> AsyncIterator[None]:
+        turn = asyncio.Event()
+        self._waiting.setdefault(client, {})[turn] = size
+        try:
+            self._hand_out()
+            await turn.wait()
+            yield
+        finally:
+            others = self._waiting.pop(client)
+            del others[turn]
+            if others:
+                self._waiting[client] = others
+            if turn.is_set():
+                self._holders.remove(client)
+                self._hand_out()
+
+    def _hand_out(self) -> None:
+        for client, sizes in self._waiting.items():
+            if len(self._holders) == _SLOTS:
+                break
+            if client not in self._holders:
+                self._holders.add(client)
+                min(sizes, key=sizes.__getitem__).set()
