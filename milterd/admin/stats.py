@@ -4,14 +4,16 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from milterd.filter import Filter, Label
-from milterd.filter.order import DAY
 from milterd.junk.status import Status, read_status
+from milterd.store import Store
 from milterd.store.tallies import MISSED, RESCUED, day_of
 
 KINDS = ("passed", "flagged", "rejected", "unscored", MISSED, RESCUED)
+
+_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -62,29 +64,48 @@ class Stats:
     learner: Status | None
 
 
-def gather_stats(spam_filter: Filter, days: int, user: str | None) -> Stats:
+class Records(NamedTuple):
+    total: Record
+    by_day: dict[str, Record]
+    by_user: dict[str, Record]
+
+
+def gather_records(store: Store, days: int, user: str | None) -> Records:
     """For the last `days` days in UTC, today included; for one mailbox, or with None for the whole site."""
-    store, since = spam_filter.store, day_of(time.time() - (days - 1) * DAY)
+    total = Counter[str]()
+    by_day, by_user = defaultdict[str, Counter[str]](Counter), defaultdict[str, Counter[str]](Counter)
+    for day, mailbox, kind, number in store.tallies.since(_first_of(days), user):
+        for counts in (total, by_day[day], by_user[mailbox]):
+            counts[kind] += number
+    return Records(
+        Record.of(total),
+        {day: Record.of(counts) for day, counts in by_day.items()},
+        {mailbox: Record.of(by_user[mailbox]) for mailbox in sorted(by_user)},
+    )
+
+
+def gather_stats(spam_filter: Filter, days: int, user: str | None) -> Stats:
+    store = spam_filter.store
     labels, origins = Counter[Label](), Counter[str]()
     for mailbox, label, origin, number, _ in store.ledger.census():
         if user in (None, mailbox):
             labels[label] += number
             origins[str(origin)] += number
-    total = Counter[str]()
-    by_day, by_user = defaultdict[str, Counter[str]](Counter), defaultdict[str, Counter[str]](Counter)
-    for day, mailbox, kind, number in store.tallies.since(since, user):
-        for counts in (total, by_day[day], by_user[mailbox]):
-            counts[kind] += number
+    records = gather_records(store, days, user)
     return Stats(
         user=user,
         bytes=store.database.size(),
         spam=labels[Label.SPAM],
         ham=labels[Label.HAM],
         origins=dict(origins),
-        since=since,
-        total=Record.of(total),
-        days={day: Record.of(counts) for day, counts in by_day.items()},
-        users={mailbox: Record.of(by_user[mailbox]) for mailbox in sorted(by_user)},
+        since=_first_of(days),
+        total=records.total,
+        days=records.by_day,
+        users=records.by_user,
         rules=[RuleCounts(worth.rule.name, *worth[1:]) for worth in spam_filter.rule_worth()],
-        learner=read_status(store.places, user) if user else None,
+        learner=read_status(store.imap_state, user) if user else None,
     )
+
+
+def _first_of(days: int) -> str:
+    return day_of(time.time() - (days - 1) * _DAY)

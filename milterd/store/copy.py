@@ -36,7 +36,7 @@ def open_existing(settings: StoreSettings) -> Store:
 def copy_store(source: Store, target: Store) -> None:
     """`target` must be unused, so that nothing is overwritten."""
     with target.database.transaction():
-        if target.ledger.position().seq or target.places.users():
+        if target.ledger.position().seq or target.imap_state.users():
             raise StoreError(f"{target.database.name}: it already holds lessons; copy into an empty store")
         copy_rows(source.database, target.database, as_backup=True)
 

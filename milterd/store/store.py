@@ -8,8 +8,8 @@ from milterd.errors import NoStoreError
 from milterd.store.connect import closed_on_error, connect, connect_existing
 from milterd.store.database import Database
 from milterd.store.history import History
+from milterd.store.imap_state import ImapState
 from milterd.store.ledger import Ledger
-from milterd.store.places import Places
 from milterd.store.preferences import PreferenceStore
 from milterd.store.rows import copy_rows
 from milterd.store.snapshots import Snapshots
@@ -28,7 +28,7 @@ class Store:
         self.secret = bytes.fromhex(secret.rpartition(":")[2])
         self.ledger = Ledger(database, secret)
         self.snapshots = Snapshots(database)
-        self.places = Places(database)
+        self.imap_state = self.places = ImapState(database)
         self.tallies = Tallies(database)
         self.history = History(database)
         self.preferences = PreferenceStore(database)

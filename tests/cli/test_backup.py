@@ -26,7 +26,7 @@ def live(tmp_path):
     with opened(tmp_path) as spam_filter:
         spam_filter.train(Writer().lessons(160))
         spam_filter.learn(Writer(2).write("work"), Label.SPAM, ALICE, Origin.CORRECTION)
-        spam_filter.store.places.put(ALICE, "place", b"\0here")
+        spam_filter.store.imap_state.put(ALICE, "place", b"\0here")
     return tmp_path
 
 
@@ -48,7 +48,7 @@ def contents(folder):
         return (
             scores,
             store.secret,
-            store.places.items(ALICE),
+            store.imap_state.items(ALICE),
             store.tallies.since(""),
             store.ledger.all_live(),
         )

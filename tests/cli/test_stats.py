@@ -31,7 +31,7 @@ def site(tmp_path):
         spam_filter.store.tallies.add(tallies)
         lessons = [Taught(86_400, "spam", "correction", "Junk\x1b[2J", 12)]
         status = Status(60, "login failed", 120, lessons, {"too large": Skipped(3, 60)})
-        write_status(spam_filter.store.places, ALICE, status)
+        write_status(spam_filter.store.imap_state, ALICE, status)
     return tmp_path
 
 

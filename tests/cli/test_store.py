@@ -15,7 +15,7 @@ def spam_filter(tmp_path):
         opened.train(Writer().lessons(20))
         for seed, user in enumerate((ALICE, BOB), 2):
             opened.learn(Writer(seed).write("work"), Label.SPAM, user, Origin.CORRECTION)
-            opened.store.places.put(user, "place", b"here")
+            opened.store.imap_state.put(user, "place", b"here")
         yield opened
 
 

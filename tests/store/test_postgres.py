@@ -37,12 +37,12 @@ def test_the_rest_of_a_broken_transaction_does_not_commit_by_itself(config):
     def go_on_regardless():
         with store.database.transaction():
             lose_connection(store)
-            store.places.put("a@example.org", "mark", b"1")
+            store.imap_state.put("a@example.org", "mark", b"1")
 
     with Store.open(config.store) as store:
         with pytest.raises(StoreError):
             go_on_regardless()
-        assert store.places.users() == []
+        assert store.imap_state.users() == []
 
 
 def test_the_lead_goes_with_the_connection(config):

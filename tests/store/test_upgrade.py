@@ -182,7 +182,7 @@ def test_erasing_a_user_reaches_every_table_that_names_users(outdated):
     with Store.open(outdated) as store:
         with store.database.transaction():
             store.erase(ALICE)
-        assert len(store.places.users()) == 2
+        assert len(store.imap_state.users()) == 2
         assert store.tallies.since("")
         assert not store.tallies.since("", ALICE)
 
@@ -190,6 +190,6 @@ def test_erasing_a_user_reaches_every_table_that_names_users(outdated):
 def test_a_database_in_sql_ascii_works(postgres_server):
     settings = StoreSettings(url=postgres_server.new_database("SQL_ASCII"))
     with Store.open(settings) as store:
-        store.places.put("zoë@example.org", "mark", b"1")
+        store.imap_state.put("zoë@example.org", "mark", b"1")
     with Store.open(settings) as store:
-        assert store.places.users() == ["zoë@example.org"]
+        assert store.imap_state.users() == ["zoë@example.org"]
