@@ -105,6 +105,7 @@ def describe(
         stamp_id=ours.get(STAMP_HEADER, "").partition("id=")[2][:16],
         probability=round(verdict.probability, 4),
         filed=FLAG_HEADER in ours,
+        is_verified=reading.dkim.aligned,
         checks={"dkim": reading.dkim.result} if reading.dkim.checked else {},
         reasons=[(round(r.log_odds, 2), r.name) for r in filter.explain(reading, user).reasons[:_REASONS]],
     )

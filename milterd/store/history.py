@@ -50,6 +50,7 @@ class Details(NamedTuple):
     probability: float | None = None
     filed: bool = False  # it has the header on which Sieve files it in Junk
     checks: Mapping[str, str] = {}
+    is_verified: bool = False  # a check vouches for the address in From
     policy: str = ""  # a sentence, if a list or the like had a say
     reasons: Sequence[tuple[float, str]] = ()  # log-odds toward spam, and words
 
@@ -91,6 +92,7 @@ class Search:
     text: str = ""  # in the sender, the subject or the queue ID
     outcome: str = ""
     action: Action | None = None
+    messages: Sequence[bytes] | None = None  # by their identities
     since: float = 0
     before_id: int | None = None
 
@@ -120,6 +122,9 @@ class History:
         if search.action:
             conditions[f"(SELECT action FROM actions a WHERE {_ACTION_OF_COPY}) = ?"] = str(search.action)
         where, parameters = list(conditions), list(conditions.values())
+        if search.messages is not None:
+            where.append(f"message IN ({', '.join('?' * len(search.messages)) or 'NULL'})")
+            parameters += search.messages
         for text, pattern in (
             (search.sender, "%{}%\n%\n%"),
             (search.subject, "%\n%{}%\n%"),
@@ -136,21 +141,13 @@ class History:
 
     def note_action(self, mailbox: str, message: bytes, action: Action) -> None:
         """A move replaces whatever was noted. Nothing else replaces a move."""
-        self._database.query(
-            "INSERT INTO actions VALUES (?, ?, ?, ?) ON CONFLICT (mailbox, message) "
-            "DO UPDATE SET action = excluded.action, noted = excluded.noted "
-            f"WHERE excluded.action IN {_MOVES} OR actions.action NOT IN {_MOVES}",
-            [mailbox, message, str(action), time.time_ns()],
-        )
-
-    def action(self, mailbox: str, message: bytes) -> Action | None:
-        sql = "SELECT action FROM actions WHERE mailbox = ? AND message = ?"
-        action = self._database.value(sql, [mailbox, message])
-        return Action(action) if action else None
-
-    def was_swept(self, mailbox: str, message: bytes) -> bool:
-        """Whether it was milterd that moved it last, and not the user."""
-        return self.action(mailbox, message) is Action.SWEPT
+        with self._database.transaction():
+            self._database.query(
+                "INSERT INTO actions VALUES (?, ?, ?, ?) ON CONFLICT (mailbox, message) "
+                "DO UPDATE SET action = excluded.action, noted = excluded.noted "
+                f"WHERE excluded.action IN {_MOVES} OR actions.action NOT IN {_MOVES}",
+                [mailbox, message, str(action), time.time_ns()],
+            )
 
     def expire(self, settings: HistorySettings) -> None:
         """Remove what is past the limits. Call it outside a transaction: it makes short ones of its own."""

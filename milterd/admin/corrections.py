@@ -1,0 +1,40 @@
+"""A person says what a message in the history really is: move it, and learn from it."""
+
+from milterd.errors import MilterdError
+from milterd.filter import Filter, Label, Origin
+from milterd.junk.folders import Role
+from milterd.junk.mover import Found, Mailbox, MailServer
+from milterd.store.history import Action, Copy
+
+
+class GoneError(MilterdError):
+    """The history holds no body, so a message that has left the mailbox can teach nothing."""
+
+
+def correct(filter: Filter, server: MailServer, copy: Copy, label: Label) -> bool:
+    """As if its user had moved it. Returns whether it had to be moved.
+
+    The learner will see the move too, and find the lesson already learned.
+    """
+    is_spam = label is Label.SPAM
+    with server.open(copy.mailbox) as mailbox:
+        found = _find(mailbox, copy)
+        is_misplaced = (found.role is Role.GOOD) == is_spam
+        if is_misplaced:
+            (mailbox.move_to_junk if is_spam else mailbox.move_to_inbox)(found)
+    filter.learn(found.raw, label, copy.mailbox, Origin.CORRECTION)
+    filter.store.history.note_action(copy.mailbox, copy.message, Action.JUNKED if is_spam else Action.RESCUED)
+    return is_misplaced
+
+
+def teach_site(filter: Filter, server: MailServer, copy: Copy) -> None:
+    """Learn it as spam for everyone, as `milterd train --spam` would. Nothing is moved."""
+    with server.open(copy.mailbox) as mailbox:
+        found = _find(mailbox, copy)
+    filter.learn(found.raw, Label.SPAM)
+
+
+def _find(mailbox: Mailbox, copy: Copy) -> Found:
+    if not (found := mailbox.find(copy)):
+        raise GoneError("this message is no longer in the mailbox, so it cannot be moved or learned from")
+    return found
