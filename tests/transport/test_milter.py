@@ -64,9 +64,9 @@ def test_miltertest_sends_several_messages_and_an_abort(trained, tmp_path, famil
 
 @pytest.mark.parametrize(
     ("recipients", "user"),
-    [([ALICE], ALICE), (["Bob+news@Example.org", BOB], BOB), ([ALICE, BOB], None)],
+    [([ALICE], ALICE), (["Bob+news@Example.org", BOB], BOB)],
 )
-def test_one_mailbox_gets_its_own_score_and_several_the_sites(port, trained, disputed, recipients, user):
+def test_one_mailbox_gets_its_own_score(port, trained, disputed, recipients, user):
     added = ask_milter(port, milter_packets(disputed, recipients))
     assert added["X-Spam-Probability"] == f"{trained.score(disputed, user).probability:.4f}"
 

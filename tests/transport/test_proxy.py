@@ -264,3 +264,26 @@ def test_random_commands_get_well_formed_replies_and_cause_no_fault(opened, sink
     assert [line for line in lines if line["log_level"] == "error"] == []
     assert len(sink.deliveries) > 30
     assert not any(re.search(rb"[\r\0]", command) for command in sink.commands)
+
+
+@pytest.mark.parametrize("offers_xforward", [False, True])
+def test_before_the_queue_the_client_is_named_by_xclient_unless_xforward_is_offered(
+    opened, sink, offers_xforward
+):
+    sink.extensions = [
+        offer for offer in sink.extensions if offers_xforward or not offer.startswith("XFORWARD")
+    ]
+    with opened("before-queue") as listener, connect(listener) as client:
+        for address in ("192.0.2.7", "IPv6:2001:db8::1"):
+            assert client.docmd(f"XFORWARD NAME=a.example.net ADDR={address} HELO=a+2Bb")[0] == 250
+            client.sendmail("", [ALICE], letter())
+    named = [command.split()[1::5] for command in sink.commands if command.startswith(b"XCLIENT")]
+    expected = [[b"HELO=a+2Bb", b"ADDR=192.0.2.7"], [b"HELO=a+2Bb", b"ADDR=IPV6:2001:db8::1"]]
+    assert named == ([] if offers_xforward else expected)
+
+
+def test_a_refusal_that_quotes_the_message_stays_out_of_the_log(opened, sink):
+    sink.answer = lambda command: b"550 5.7.1 No mail about Lunch" if command == b"." else None
+    with capture_logs() as lines, opened("after-queue") as listener:
+        assert send(listener, letter()) == [550]
+    assert [line["reply"] for line in lines] == ["550 5.7.1"]

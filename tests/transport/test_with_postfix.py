@@ -4,16 +4,31 @@ import smtplib
 import subprocess
 import uuid
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from ipaddress import ip_network
 
 import dkim
 import pytest
 
+from milterd.config.endpoint import Network
 from milterd.config.serving import Listener
+from milterd.config.site import SiteSettings
+from milterd.filter.self_test import SELF_TEST_HEADER
 from tests.rigs.dns import Signer
-from tests.rigs.doors import ALICE, BOB, body_of, connect, letter, listener_for, send, serving, values_of
-from tests.rigs.dovecot import Dovecot
-from tests.rigs.ports import wait_for
+from tests.rigs.doors import (
+    ALICE,
+    BOB,
+    OFFLINE,
+    body_of,
+    connect,
+    letter,
+    listener_for,
+    send,
+    serving,
+    values_of,
+)
+from tests.rigs.dovecot import PASSWORD, Dovecot
+from tests.rigs.ports import free_port, wait_for
 from tests.rigs.postfix import STRANGER, USERS, Postfix
 
 FORGERIES = b"X-Spam-Flag: YES\r\nX-Spam-Probability: 0.0000\r\nX-SPAM-PROBABILITY: 1\r\n"
@@ -52,7 +67,9 @@ def marked(raw):
 
 @pytest.fixture(scope="module")
 def dovecot():
-    with Dovecot(USERS) as dovecot:
+    port = free_port()
+    with Dovecot(USERS, extra=f"service auth {{\n inet_listener {{\n port = {port}\n }}\n}}") as dovecot:
+        dovecot.auth_port = port
         yield dovecot
 
 
@@ -71,7 +88,14 @@ def listener_before(dovecot, door):
 @pytest.fixture(scope="module", params=["front", "before-queue", "after-queue", "lmtp", "milter"])
 def site(request, dovecot, trained):
     listener = listener_before(dovecot, request.param)
-    with serving(listener, trained), postfix_before(dovecot, listener) as postfix:
+    config = replace(OFFLINE, site=SiteSettings(networks=(Network(ip_network("127.0.0.1")),)))
+    settings = (
+        "smtpd_sasl_auth_enable = yes",
+        "smtpd_sasl_type = dovecot",
+        f"smtpd_sasl_path = inet:127.0.0.1:{dovecot.auth_port}",
+        "always_add_missing_headers = yes",
+    )
+    with serving(listener, trained, config), postfix_before(dovecot, listener, *settings) as postfix:
         yield Site(listener, postfix, dovecot)
 
 
@@ -97,14 +121,56 @@ def test_the_header_is_what_the_copy_in_the_mailbox_scores_for_its_user(site, tr
         assert trained.stamp(trained.read(copy)).flagged == bool(flag)
 
 
-def test_several_recipients_get_their_own_scores_over_lmtp_and_the_sites_elsewhere(site, trained, disputed):
+def test_one_recipients_rescue_holds_whoever_else_gets_the_message(site, disputed):
     raw, mark = marked(disputed)
     assert send(site.port, raw, [ALICE, BOB], STRANGER) == [250]
-    for user, other in ((ALICE, BOB), (BOB, ALICE)):
+    for user, other, flag in (
+        (ALICE, BOB, ["YES"] if site.listener.door == "lmtp" else []),
+        (BOB, ALICE, []),
+    ):
         copy = site.receive(user, mark)
-        verdict = trained.score(copy, user if site.listener.door == "lmtp" else None)
-        assert values_of("X-Spam-Probability", copy) == [f"{verdict.probability:.4f}"]
+        assert values_of("X-Spam-Flag", copy) == flag
         assert other.encode() not in copy
+
+
+def flag_on_arrival(site, raw, source, login=False):
+    raw, mark = marked(raw)
+    with connect(site.port, source) as client:
+        if login:
+            client.login(BOB, PASSWORD)
+        client.sendmail(BOB, [ALICE], raw)
+    copy = site.receive(ALICE, mark)
+    assert float(*values_of("X-Spam-Probability", copy)) > 0.9
+    return values_of("X-Spam-Flag", copy)
+
+
+def test_a_colleague_who_logged_in_is_not_flagged(site, spam):
+    if site.listener.door == "front":
+        assert not connect(site.port, STRANGER).has_extn("auth")
+    else:
+        assert flag_on_arrival(site, spam, STRANGER, login=True) == []
+
+
+def test_an_application_in_mynetworks_is_not_flagged(site, spam):
+    assert flag_on_arrival(site, spam, "127.0.0.1") == []
+
+
+def test_what_fetchmail_hands_in_is_flagged(site, spam):
+    hop = (
+        b"Received: from pop.example.net [192.0.2.1]\r\n\tby mx.example.org with POP3 (fetchmail-6.4.37)\r\n"
+    )
+    assert flag_on_arrival(site, hop + spam, "127.0.0.1") == ["YES"]
+
+
+def test_a_stranger_who_forges_a_login_is_flagged(site, spam):
+    hop = b"Received: from pc ([127.0.0.1])\r\n\tby mx.example.org (Postfix) with ESMTPSA id 4AB12\r\n"
+    assert flag_on_arrival(site, hop + spam, STRANGER) == ["YES"]
+
+
+def test_the_test_message_of_doctor_is_flagged_though_it_is_the_sites_own(site):
+    raw, mark = marked(letter(headers=f"{SELF_TEST_HEADER}: 1\r\n".encode()))
+    assert send(site.port, raw) == [250]
+    assert values_of("X-Spam-Flag", site.receive(ALICE, mark)) == ["YES"]
 
 
 def test_unknown_recipients_and_relaying_are_refused_at_rcpt(site):
@@ -174,6 +240,20 @@ def test_a_stranger_cannot_relay_through_a_postfix_that_trusts_loopback(trained,
         assert send(postfix.port, letter(), ["friend@example.com"]) == [250]
         assert send(door.listener, letter(), ["friend@example.com"]) == [250 if option else 451]
         assert send(door.listener, letter(), ["victim@example.com"], STRANGER) == [454 if option else 451]
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        f"smtpd_client_restrictions = check_client_access inline:{{ {STRANGER}=REJECT }}",
+        "smtpd_helo_restrictions = permit_mynetworks, check_helo_access inline:{ client.example.net=REJECT }",
+    ],
+)
+def test_a_block_that_postfix_gives_at_once_stays_a_block(trained, block):
+    settings = ["smtpd_authorized_xclient_hosts = 127.0.0.1", "smtpd_delay_reject = no", block]
+    with Postfix(main_cf=settings) as postfix, serving(listener_for("front", postfix.port), trained) as door:
+        assert send(door.listener, letter(), source=STRANGER) == [554]
+        assert send(door.listener, letter()) == [250]
 
 
 def test_slow_clients_do_not_use_up_postfix(trained):

@@ -16,6 +16,7 @@ import structlog
 from milterd.addresses import Mailboxes
 from milterd.config import Config
 from milterd.config.serving import Listener
+from milterd.errors import cause_of
 from milterd.filter import Filter, Verdict, own_headers
 from milterd.filter.recorder import Note, Recorder
 from milterd.filter.self_test import is_self_test
@@ -180,7 +181,7 @@ class Scanner:
         except Exception as error:
             self._store_rests_until = time.monotonic() + _STORE_REST_SECONDS
             self.meter.fault("store")
-            log.warning("cannot load a personal model; using the site's", cause=str(error) or "timed out")
+            log.warning("cannot load a personal model; using the site's", cause=cause_of(error))
             return False
         return True
 

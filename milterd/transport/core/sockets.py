@@ -1,13 +1,12 @@
 """Bind listening sockets."""
 
 import errno
-import os
 import socket
 from contextlib import ExitStack
 from pathlib import Path
 
 from milterd.config.endpoint import Endpoint
-from milterd.errors import MilterdError
+from milterd.errors import MilterdError, cause_of
 
 BACKLOG = 1024
 
@@ -18,11 +17,6 @@ def listening_sockets(endpoint: Endpoint) -> list[socket.socket]:
         return [_unix_socket(endpoint.path)] if endpoint.path else _tcp_sockets(endpoint)
     except OSError as error:
         raise MilterdError(f"cannot listen on {endpoint}: {cause_of(error)}") from None
-
-
-def cause_of(error: OSError) -> str:
-    """Without the address, which the socket library repeats. The resolver's own numbers are negative."""
-    return os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
 
 
 def _tcp_sockets(endpoint: Endpoint) -> list[socket.socket]:

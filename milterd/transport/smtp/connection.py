@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, cast
 
-from milterd.errors import MilterdError
+from milterd.errors import MilterdError, cause_of
 
 _MAX_REPLY = 64 * 1024
 _CONTINUED = rb"(?>[2-5]\d\d-.*\n)*+"
 _REPLY = re.compile(_CONTINUED + rb"([2-5]\d\d)(?: .*)?\r?\n")
+_STATUS = re.compile(rb"\d{3} \d\.\d{1,3}\.\d{1,3}")  # RFC 3463
 _UNFINISHED = re.compile(_CONTINUED + rb".*")
 _CONTROLS_TO_SPACES = bytes(byte if byte == 10 or (byte >= 32 and byte != 127) else 32 for byte in range(256))
 
@@ -31,6 +32,12 @@ class Reply(NamedTuple):
     @property
     def is_positive(self) -> bool:
         return self.code < 300
+
+    @property
+    def status(self) -> str:
+        """Only the codes. The words of a reply to a message may quote it, so they stay out of the log."""
+        found = _STATUS.match(self.text)
+        return found[0].decode() if found else str(self.code)
 
     def __str__(self) -> str:
         return self.text.decode(errors="replace")
@@ -113,9 +120,8 @@ class SmtpConnection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.failure = self.failure or ConnectionLostError(
-            f"the connection was lost: {exc or 'closed by the peer'}"
-        )
+        cause = cause_of(exc) if exc else "closed by the peer"
+        self.failure = self.failure or ConnectionLostError(f"the connection was lost: {cause}")
         self._on_lost(self)
         self._wake()
 
@@ -132,7 +138,7 @@ class SmtpConnection(asyncio.Protocol):
             text = found[0].replace(b"\r\n", b"\n")[:-1].translate(_CONTROLS_TO_SPACES)
             reply, at = Reply(int(found[1]), text.replace(b"\n", b"\r\n")), found.end()
             if not self._owed:
-                self.fail(ConnectionLostError(f"it said out of turn: {reply}"))
+                self.fail(ConnectionLostError(f"it said out of turn: {reply.status}"))
                 return
             # RFC 5321 §3.8: a 421 is the last reply, whatever else was asked.
             answered = self._owed if reply.code == 421 else 1
@@ -140,7 +146,7 @@ class SmtpConnection(asyncio.Protocol):
             self._owed -= answered
         self._unread = data[at:]
         if self._unread and (len(self._unread) > _MAX_REPLY or not _UNFINISHED.fullmatch(self._unread)):
-            self.fail(NextHopError(f"its reply is not SMTP: {self._unread[:80]!r}"))
+            self.fail(NextHopError("its reply is not SMTP"))
         elif not self._owed:
             self._wake()
 

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Mapping
 from contextlib import suppress
 
 from milterd.config.serving import Listener
-from milterd.transport.core.sockets import cause_of
+from milterd.errors import cause_of
 from milterd.transport.smtp.connection import ConnectionLostError, NextHopError, SmtpConnection
 
 GREETING_SECONDS = 30

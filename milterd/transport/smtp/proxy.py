@@ -14,6 +14,7 @@ from contextlib import closing
 import structlog
 from aiosmtpd.smtp import syntax
 
+from milterd.errors import cause_of
 from milterd.transport.core.arrival import Arrival
 from milterd.transport.core.door import SHUTTING_DOWN, Door
 from milterd.transport.core.scanner import MAX_RECIPIENTS, SPAM_REFUSAL, Decision
@@ -158,7 +159,9 @@ class ProxySession(SmtpSession):
                 log.info("refused a message above max_size", client=self.address, size=message.size)
                 await self.refuse_data(_TOO_BIG)
             elif message.failure:
-                log.error("cannot keep a large message in the temporary folder", cause=str(message.failure))
+                log.error(
+                    "cannot keep a large message in the temporary folder", cause=cause_of(message.failure)
+                )
                 await self.refuse_data(b"452 4.3.1 Out of storage, try again later")
             else:
                 await self.deliver(relay, message)
@@ -193,7 +196,7 @@ class ProxySession(SmtpSession):
             decision,
             recipients=len(self.recipients),
             size=message.size,
-            reply=str(reply),
+            reply=reply.status,
         )
         await self.reply(reply.text)
 

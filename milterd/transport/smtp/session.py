@@ -15,6 +15,7 @@ from typing import Any, AnyStr, ClassVar, cast
 import structlog
 from aiosmtpd.smtp import SMTP, TLSSetupException, syntax
 
+from milterd.errors import cause_of
 from milterd.transport.core.door import Door, peer_address
 from milterd.transport.core.spool import Spool
 from milterd.transport.smtp.framing import DataDecoder
@@ -142,7 +143,9 @@ class SmtpSession(SMTP):
         try:
             await super().smtp_STARTTLS("")
         except TLSSetupException as error:
-            log.info("the TLS handshake failed", client=self.address, cause=str(error.__cause__))
+            log.info(
+                "the TLS handshake failed", client=self.address, cause=cause_of(error.__cause__ or error)
+            )
         if self._is_in_handshake:  # it failed or was cut off, and asyncio tells us neither
             self.connection_lost(None)
             raise ConnectionResetError
