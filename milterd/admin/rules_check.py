@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from email.message import EmailMessage
 from pathlib import Path
 
-from milterd.checks.dkim.alignment import is_aligned
+from milterd.checks.alignment import domain_of, is_aligned
 from milterd.checks.dkim.result import DkimResult
 from milterd.config.rules import RuleSettings, ascii_domain
 from milterd.errors import ConfigError
@@ -82,7 +82,7 @@ def _dkim_result(example: Example, message: Message) -> DkimResult:
     if not example.signed_by:
         return DkimResult(example.dkim)
     domain = ascii_domain(example.signed_by)
-    return DkimResult("pass", domain, is_aligned(domain, message.sender[1]))
+    return DkimResult("pass", domain, is_aligned(domain, domain_of(message.sender[1])))
 
 
 def _in_short(example: Example) -> str:

@@ -1,7 +1,8 @@
 """Who sent a message: the envelope and the message in, results out."""
 
-from milterd.checks.checker import Checker, Inquiry
+from milterd.checks.checker import Checker
 from milterd.checks.envelope import Envelope
-from milterd.checks.results import NO_RESULTS, Results
+from milterd.checks.inquiry import Inquiry
+from milterd.checks.results import NO_RESULTS, Result, Results
 
-__all__ = ["NO_RESULTS", "Checker", "Envelope", "Inquiry", "Results"]
+__all__ = ["NO_RESULTS", "Checker", "Envelope", "Inquiry", "Result", "Results"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from milterd.config.addresses import AddressSettings
+from milterd.config.checks import MOST_BLOCKLISTS, Blocklist, DmarcSettings, SpfSettings
 from milterd.config.dkim import DkimSettings
 from milterd.config.history import HistorySettings, SweepSettings
 from milterd.config.imap import ImapSettings
@@ -32,7 +33,10 @@ class Config:
     rules: RuleSettings = setting(RuleSettings(), "Which rules apply.")
     lists: ListSettings = setting(ListSettings(), "Senders who are allowed or denied outright.")
     bayes: BayesSettings = setting(BayesSettings(), "How features become a verdict.")
-    dkim: DkimSettings = setting(DkimSettings(), "How signatures are verified.")
+    dkim: DkimSettings = setting(DkimSettings(), "How signatures are verified, and how the DNS is asked.")
+    spf: SpfSettings = setting(SpfSettings(), "Whether the client may send for the sender's domain.")
+    dmarc: DmarcSettings = setting(DmarcSettings(), "What follows when From's domain disowns a message.")
+    blocklist: tuple[Blocklist, ...] = setting((), "DNS block lists to ask. Left out: none.")
     imap: ImapSettings | None = setting(None, "Learning from Junk. Left out: off.")
     history: HistorySettings = setting(HistorySettings(), "What is recorded of each delivered message.")
     sweep: SweepSettings = setting(SweepSettings(), "Moving unread spam to Junk after delivery.")
@@ -42,10 +46,18 @@ class Config:
     file: Path | None = None
 
     def __post_init__(self) -> None:
+        if len({one.check_name for one in self.blocklist}) < len(self.blocklist):
+            raise ValueError("two block lists have the same name")
+        if len(self.blocklist) > MOST_BLOCKLISTS:
+            raise ValueError(f"there can be at most {MOST_BLOCKLISTS} block lists")
         if self.web.address and not self.imap:
             raise ValueError("[web] needs [imap], which checks passwords and moves mail")
         if self.sweep.automatic and not (self.imap and self.history.enabled):
             raise ValueError("an automatic sweep needs [imap] and the history")
+
+    @property
+    def verifies_spf(self) -> bool:
+        return self.dkim.verify if self.spf.verify is None else self.spf.verify
 
 
 def load_config(path: Path | None = None) -> Config:

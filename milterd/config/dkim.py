@@ -1,4 +1,4 @@
-"""Settings for DKIM verification."""
+"""Settings for DKIM, and for the DNS look-ups of every check."""
 
 import ipaddress
 from dataclasses import dataclass
@@ -9,11 +9,9 @@ from milterd.config.schema import setting
 
 @dataclass(frozen=True)
 class DkimSettings:
-    verify: bool = setting(True, "Whether signatures are verified.")
-    resolver: Endpoint | None = setting(
-        None, "The DNS server to ask, also for `front` clients' names. Left out: the system's."
-    )
-    timeout: float = setting(2.0, "Seconds for all of one message's key look-ups.", at_least=0.05)
+    verify: bool = setting(True, "Whether DKIM is verified, and with it SPF and DMARC.")
+    resolver: Endpoint | None = setting(None, "The DNS server for every look-up. Left out: the system's.")
+    timeout: float = setting(2.0, "Seconds for all of one message's look-ups.", at_least=0.05)
 
     def __post_init__(self) -> None:
         try:

@@ -7,7 +7,7 @@ a tie. Anyone can write any From, so an allow entry counts only when a DKIM sign
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from milterd.checks.dkim.alignment import is_aligned
+from milterd.checks.alignment import domain_of, is_aligned
 from milterd.checks.dkim.result import DkimResult
 from milterd.config.rules import ListSettings, SenderList, ascii_domain, sender_entry
 from milterd.message.read import Message
@@ -44,7 +44,11 @@ class SenderLists:
                 if entry in self._deny[owner]:
                     return ListDecision(False, entry, owner)
                 # Aligned to the very address that is looked up, however else the From header could be read.
-                if entry in self._allow[owner] and dkim.aligned and is_aligned(dkim.domain, address):
+                if (
+                    entry in self._allow[owner]
+                    and dkim.aligned
+                    and is_aligned(dkim.domain, domain_of(address))
+                ):
                     return ListDecision(True, entry, owner)
         return None
 

@@ -1,1 +1,1 @@
-"""DKIM (RFC 6376). This file imports nothing, so that `result` is cheap for those who verify nothing."""
+"""DKIM (RFC 6376): whether a domain signed a message."""

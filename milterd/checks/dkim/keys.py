@@ -1,5 +1,6 @@
 """Read a DKIM key record (RFC 6376 §3.6.1), refusing keys that are too weak or too costly."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import dkim
 SHORTEST_RSA = 1024  # RFC 8301 §3.2
 LONGEST_RSA = 8192
 _LONGEST_EXPONENT = 64  # bits; the time to verify grows with it, and real keys have 17
+_MOST_RECORDS = 5
 _LONGEST_RECORD = 4096  # dkimpy reads numbers in quadratic time
 
 
@@ -19,17 +21,24 @@ class Key:
     flags: list[bytes]  # t=
 
 
-def read_key(record: bytes) -> Key | str:
-    """The key, or the result that any signature naming it gets."""
+def read_key(records: Sequence[str]) -> Key | str:
+    """The key among a name's TXT records, or the result that any signature naming it gets."""
+    keys = [_read_record(record.encode(errors="surrogateescape")) for record in records[:_MOST_RECORDS]]
+    return next((key for key in keys if isinstance(key, Key)), keys[0] if keys else "permerror")
+
+
+def _read_record(record: bytes) -> Key | str:
     if len(record) > _LONGEST_RECORD:
         return "policy"
     try:
-        public, bits, kind, for_reports_only = dkim.evaluate_pk("", record)
+        tags = dkim.parse_tag_value(record)
+        # dkimpy takes s= for one word, but it is a list.
+        services = colon_list(tags.pop(b"s", b"*"))
+        public, bits, kind, _ = dkim.evaluate_pk("", b";".join(map(b"=".join, tags.items())))
     # dkimpy lets the last three escape on a malformed key.
-    except (dkim.DKIMException, ValueError, KeyError, AssertionError):
+    except (dkim.DKIMException, dkim.InvalidTagValueList, ValueError, KeyError, AssertionError):
         return "permerror"
-    tags = dkim.parse_tag_value(record)
-    if public is None or for_reports_only or b"sha256" not in colon_list(tags.get(b"h", b"sha256")):
+    if {b"*", b"email"}.isdisjoint(services) or b"sha256" not in colon_list(tags.get(b"h", b"sha256")):
         return "permerror"
     if kind == b"rsa" and not (
         SHORTEST_RSA <= bits <= LONGEST_RSA and public["publicExponent"].bit_length() <= _LONGEST_EXPONENT

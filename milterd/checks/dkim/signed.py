@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import dkim
 
-from milterd.checks.dkim.alignment import is_aligned
+from milterd.checks.alignment import is_aligned
 from milterd.checks.dkim.body import hash_body, with_crlf
 from milterd.checks.dkim.keys import Key, colon_list
 from milterd.config.rules import ascii_domain
 from milterd.message import limits
-from milterd.message.headers import header_end, header_start, parse_address
+from milterd.message.headers import header_end, header_start
 
 MOST_SIGNATURES = 8
 _LONGEST_SIGNATURE = 8 * 1024
@@ -36,22 +36,25 @@ class Signature:
     tags: dict[bytes, bytes]
     signed_names: list[bytes]
     domain: str
-    key_name: bytes
+    key_name: str
     aligned: bool
+    relaxed: bool  # the body's canonical form
 
 
 class SignedMail:
-    """`signatures` are worth a key look-up, aligned ones first. `refusals` are the results of the others."""
+    """`signatures` are worth a look-up, the closest to `author` first. `refusals` are the others' results.
 
-    def __init__(self, raw: bytes) -> None:
+    The body is hashed at once, so that it need not be held while the keys are fetched.
+    """
+
+    def __init__(self, raw: bytes, author: str) -> None:
         self.signatures: list[Signature] = []
         self.refusals: list[str] = []
-        self._raw = raw
         self._fields: defaultdict[bytes, list[Field]] = defaultdict(list)
         self._body_hashes: dict[bool, tuple[bytes, int]] = {}
         start = header_start(raw)
         end = header_end(raw, start)
-        self._body = end + (2 if raw.startswith(b"\r\n", end) else raw.startswith(b"\n", end))
+        body = end + (2 if raw.startswith(b"\r\n", end) else raw.startswith(b"\n", end))
         if end - start > limits.HEADER_BYTES:
             self.refusals.append("policy")
             return
@@ -60,17 +63,20 @@ class SignedMail:
         if b"dkim-signature" not in self._fields:
             return
         # Programs disagree on what such headers say, so no signature can vouch for them.
-        if self._body == end < len(raw) or any(name[-1] in b" \t" for name in self._fields):
+        if body == end < len(raw) or any(name[-1] in b" \t" for name in self._fields):
             self.refusals.append("neutral")
             return
-        author = self._author()
+        if len(self._fields[b"from"]) != 1:
+            author = ""  # nobody can say which of them a reader is shown
         for field in self._fields[b"dkim-signature"][:MOST_SIGNATURES]:
             signature = _read_signature(field, author)
             if isinstance(signature, str):
                 self.refusals.append(signature)
             else:
                 self.signatures.append(signature)
-        self.signatures.sort(key=lambda signature: not signature.aligned)
+        self.signatures.sort(key=lambda signature: (signature.domain != author, not signature.aligned))
+        for relaxed in {signature.relaxed for signature in self.signatures}:
+            self._body_hashes[relaxed] = hash_body(raw, body, relaxed=relaxed)
 
     def check(self, signature: Signature, key: Key) -> str:
         """The result word for one signature."""
@@ -83,10 +89,7 @@ class SignedMail:
             return "permerror"  # §3.6.1: this key may not sign for subdomains
         if any(0 < signature.signed_names.count(name) < len(self._fields.get(name, ())) for name in _SHOWN):
             return "policy"  # §8.15: the lowest one is signed, but clients show the one that was put on top
-        relaxed = tags.get(b"c", b"").endswith(b"/relaxed")
-        if relaxed not in self._body_hashes:
-            self._body_hashes[relaxed] = hash_body(self._raw, self._body, relaxed=relaxed)
-        digest, length = self._body_hashes[relaxed]
+        digest, length = self._body_hashes[signature.relaxed]
         if int(tags.get(b"l", length)) < length:
             return "policy"  # §8.2: anyone may have written the rest
         try:
@@ -106,11 +109,6 @@ class SignedMail:
         tags = {tag: value for tag, value in signature.tags.items() if tag != b"bh"}
         return bool(verifier.verify_sig_process(tags, list(signature.signed_names), signature.field, None))
 
-    def _author(self) -> str:
-        """From's address. With several From headers, nobody can say which a reader is shown."""
-        fields = self._fields.get(b"from", [])
-        return parse_address(fields[0][1].decode(errors="replace"))[1] if len(fields) == 1 else ""
-
 
 def _read_signature(field: Field, author: str) -> Signature | str:
     """The signature, or the result that it gets unchecked."""
@@ -119,6 +117,8 @@ def _read_signature(field: Field, author: str) -> Signature | str:
         return "policy"
     try:
         tags = dkim.parse_tag_value(value)
+        if b"dns/txt" in colon_list(tags.get(b"q", b"")):
+            del tags[b"q"]  # §3.5: it is a list, which dkimpy takes for one word
         dkim.validate_signature_fields(tags)
         dkim.CanonicalizationPolicy.from_c_value(tags.get(b"c"))
         int(tags.get(b"l", 0))
@@ -138,5 +138,6 @@ def _read_signature(field: Field, author: str) -> Signature | str:
         return "permerror"  # §6.1.1
     if tags[b"a"] == b"rsa-sha1" or len(names) > _MOST_SIGNED_NAMES:  # RFC 8301 §3.1
         return "policy"
-    key_name = f"{selector}._domainkey.{domain}".encode()
-    return Signature(field, tags, names, domain, key_name, is_aligned(domain, author))
+    key_name = f"{selector}._domainkey.{domain}"
+    relaxed = tags.get(b"c", b"").endswith(b"/relaxed")
+    return Signature(field, tags, names, domain, key_name, is_aligned(domain, author), relaxed)

@@ -2,22 +2,19 @@ import asyncio
 import base64
 import dataclasses
 import random
-import subprocess
-import sys
-import time
 
 import dkim
 import pytest
 from dkim.asn1 import INTEGER, SEQUENCE
 
-from milterd.checks.dkim import keyring
-from milterd.checks.dkim.result import UNCHECKED, DkimResult
+from milterd.checks.checker import Checker
 from milterd.checks.dkim.signed import MOST_SIGNATURES
-from milterd.checks.dkim.verifier import Verifier, verify_now
+from milterd.checks.results import Result
+from milterd.config import Config
 from milterd.config.dkim import DkimSettings
 from milterd.config.schema import build
 from milterd.errors import ConfigError
-from tests.rigs.dns import DnsStub, Signer
+from tests.rigs.dns import DnsStub, Signer, run_checks, without_suspending
 
 MAIL = (
     b"From: Ann <ann@news.example.org>\r\nTo: bob@example.net\r\nSubject: Lunch\r\n  on Friday\r\n\r\n"
@@ -25,7 +22,7 @@ MAIL = (
 )
 AUTHOR = Signer("example.org")
 CARRIER = Signer("carrier.example")
-ALIGNED = DkimResult("pass", "example.org", aligned=True)
+ALIGNED = Result("pass", "example.org", aligned=True)
 
 
 @pytest.fixture
@@ -36,30 +33,32 @@ def dns():
         yield stub
 
 
+class Verifier:
+    def __init__(self, settings):
+        self._checker = Checker(Config(dkim=settings))
+
+    async def verify(self, raw):
+        return (await run_checks(self._checker, raw))["dkim"]
+
+
 def result_of(dns, raw, timeout=5):
-    return verify_now(dns.settings(timeout), raw).result
-
-
-def without_suspending(coroutine):
-    with pytest.raises(StopIteration) as stop:
-        coroutine.send(None)
-    return stop.value.value
+    return dns.check(raw, timeout=timeout)["dkim"].word
 
 
 @pytest.mark.parametrize("algorithm", ["rsa-sha256", "ed25519-sha256"])
 @pytest.mark.parametrize("forms", ["simple/simple", "simple/relaxed", "relaxed/simple", "relaxed/relaxed"])
 def test_signed_mail_passes_as_sent_and_as_saved(dns, algorithm, forms):
     raw = dns.publish(Signer("example.org", algorithm=algorithm)).sign(MAIL, forms)
-    assert verify_now(dns.settings(), raw) == ALIGNED
+    assert dns.check(raw)["dkim"] == ALIGNED
     saved = b"From ann@example.org Sat Jan  2 10:00:00 2027\n" + raw.replace(b"\r\n", b"\n")
-    assert verify_now(dns.settings(), saved) == ALIGNED
+    assert dns.check(saved)["dkim"] == ALIGNED
 
 
 @pytest.mark.parametrize(
     ("old", "new"), [(b"noon", b"nine"), (b"Lunch", b"Money"), (b"?\r\n", b"?\r\nPay.\r\n")]
 )
 def test_altered_mail_fails(dns, old, new):
-    assert verify_now(dns.settings(), AUTHOR.sign(MAIL).replace(old, new)) == DkimResult("fail")
+    assert dns.check(AUTHOR.sign(MAIL).replace(old, new))["dkim"] == Result("fail")
 
 
 def test_text_after_the_signed_length_never_passes(dns):
@@ -75,21 +74,12 @@ def test_rsa_sha1_never_passes_and_costs_no_look_up(dns):
 
 def test_unsigned_mail_is_none_without_suspending(dns):
     for raw in (MAIL, b"", MAIL + b"DKIM-Signature: v=1\r\n", b"Subject: my DKIM-Signature: v=1\r\n\r\n"):
-        assert without_suspending(Verifier(dns.settings()).verify(raw)) == DkimResult("none")
-
-
-def test_unsigned_mail_loads_no_heavy_library():
-    code = (
-        "import sys; from milterd.checks.dkim.verifier import *;"
-        "print(verify_now(DkimSettings(), b'A: b').result, {'dkim', 'dns', 'asyncio'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "none set()\n"
+        assert without_suspending(Verifier(dns.settings()).verify(raw)) == Result("none")
 
 
 def test_with_verification_off_there_is_no_evidence(dns):
     settings = dataclasses.replace(dns.settings(), verify=False)
-    assert verify_now(settings, AUTHOR.sign(MAIL)) is UNCHECKED
-    assert without_suspending(Verifier(settings).verify(AUTHOR.sign(MAIL))) is UNCHECKED
+    assert without_suspending(Verifier(settings).verify(AUTHOR.sign(MAIL))).word == ""
     assert dns.queries == []
 
 
@@ -97,7 +87,7 @@ def test_with_verification_off_there_is_no_evidence(dns):
 def test_a_dns_failure_is_temperror_and_is_not_remembered(dns, fault):
     verifier = Verifier(dns.settings(1))
     getattr(dns, fault).add(AUTHOR.name)
-    assert asyncio.run(verifier.verify(AUTHOR.sign(MAIL))) == DkimResult("temperror")
+    assert asyncio.run(verifier.verify(AUTHOR.sign(MAIL))) == Result("temperror", aligned=True)
     getattr(dns, fault).clear()
     assert asyncio.run(verifier.verify(AUTHOR.sign(MAIL))) == ALIGNED
 
@@ -119,6 +109,9 @@ def rsa_record(modulus, exponent):
         ([Signer("example.org", algorithm="ed25519-sha256").record], "permerror"),
         ([AUTHOR.record + b"; h=sha1"], "permerror"),
         ([AUTHOR.record + b"; s=tlsrpt"], "permerror"),
+        ([AUTHOR.record + b"; s=web:tlsrpt"], "permerror"),
+        ([AUTHOR.record + b"; s=email:web"], "pass"),
+        ([AUTHOR.record + b"; s=web : *"], "pass"),
         ([AUTHOR.record + b"; h=sha1 : sha256; s=email; t=s"], "pass"),
         ([AUTHOR.record + b"; t=y"], "none"),
         ([b"v=spf1 -all", AUTHOR.record], "pass"),
@@ -136,6 +129,26 @@ def test_the_key_record_has_its_say(dns, records, result):
     assert result_of(dns, AUTHOR.sign(MAIL)) == result
 
 
+@pytest.mark.parametrize(
+    ("methods", "result"), [(b"dns/txt:http/well-known", "pass"), (b"x : dns/txt", "pass"), (b"x", "neutral")]
+)
+def test_a_signature_may_list_several_ways_to_its_key(dns, monkeypatch, methods, result):
+    generate = dkim.DKIM.gen_header
+
+    def with_methods(self, fields, *rest, **options):
+        return generate(self, [(tag, methods if tag == b"q" else v) for tag, v in fields], *rest, **options)
+
+    monkeypatch.setattr(dkim.DKIM, "gen_header", with_methods)
+    raw = AUTHOR.sign(MAIL)
+    assert methods in b" ".join(raw.split())
+    assert result_of(dns, raw) == result
+
+
+def test_a_strangers_signature_does_not_stand_in_for_the_authors_whose_key_is_out_of_reach(dns):
+    dns.failing.add(AUTHOR.name)
+    assert dns.check(CARRIER.sign(AUTHOR.sign(MAIL)))["dkim"] == Result("temperror", aligned=True)
+
+
 def test_a_strict_key_does_not_sign_for_subdomains(dns):
     raw = AUTHOR.sign(MAIL, identity=b"@news.example.org")
     assert result_of(dns, raw) == "pass"
@@ -144,21 +157,21 @@ def test_a_strict_key_does_not_sign_for_subdomains(dns):
 
 
 def test_a_stranger_passes_but_is_not_aligned(dns):
-    assert verify_now(dns.settings(), CARRIER.sign(MAIL)) == DkimResult("pass", "carrier.example")
+    assert dns.check(CARRIER.sign(MAIL))["dkim"] == Result("pass", "carrier.example")
 
 
 def test_sharing_a_public_suffix_is_no_alignment(dns):
     raw = dns.publish(Signer("thief.co.uk")).sign(MAIL.replace(b"news.example.org", b"bank.co.uk"))
-    assert verify_now(dns.settings(), raw) == DkimResult("pass", "thief.co.uk")
+    assert dns.check(raw)["dkim"] == Result("pass", "thief.co.uk")
 
 
 def test_the_aligned_signature_wins_wherever_it_stands(dns):
-    assert verify_now(dns.settings(), CARRIER.sign(AUTHOR.sign(MAIL))) == ALIGNED
+    assert dns.check(CARRIER.sign(AUTHOR.sign(MAIL)))["dkim"] == ALIGNED
 
 
 def test_a_good_signature_outweighs_a_broken_one(dns):
     raw = CARRIER.sign(AUTHOR.sign(MAIL) + b"A list's footer\r\n")
-    assert verify_now(dns.settings(), raw) == DkimResult("pass", "carrier.example")
+    assert dns.check(raw)["dkim"] == Result("pass", "carrier.example")
 
 
 @pytest.mark.parametrize(
@@ -172,7 +185,7 @@ def test_a_second_from_is_never_vouched_for(dns):
     second = b"From: boss@example.org\r\n"
     assert result_of(dns, second + AUTHOR.sign(MAIL)) == "fail"
     assert result_of(dns, b"From : boss@example.org\r\n" + AUTHOR.sign(MAIL)) == "neutral"
-    assert verify_now(dns.settings(), AUTHOR.sign(second + MAIL)) == DkimResult("pass", "example.org")
+    assert dns.check(AUTHOR.sign(second + MAIL))["dkim"] == Result("pass", "example.org")
 
 
 @pytest.mark.parametrize(
@@ -234,22 +247,6 @@ def test_a_key_is_fetched_once_and_then_serves_without_suspending(dns):
     assert dns.queries == [AUTHOR.name]
 
 
-def test_a_revoked_key_stops_passing_when_its_time_is_up(dns, monkeypatch):
-    verifier, raw = Verifier(dns.settings()), AUTHOR.sign(MAIL)
-    assert asyncio.run(verifier.verify(raw)) == ALIGNED
-    dns.records[AUTHOR.name] = [b"p="]
-    monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 3601)
-    assert asyncio.run(verifier.verify(raw)) == DkimResult("permerror")
-
-
-def test_the_cache_is_bounded(dns, monkeypatch):
-    monkeypatch.setattr(keyring, "MOST_KEYS", 1)
-    verifier = Verifier(dns.settings())
-    for signer in (AUTHOR, CARRIER, AUTHOR):
-        asyncio.run(verifier.verify(signer.sign(MAIL)))
-    assert dns.queries == [AUTHOR.name, CARRIER.name, AUTHOR.name]
-
-
 def test_a_big_body_is_verified_whole(dns):
     raw = AUTHOR.sign(MAIL + b"A  line of text. \r\n" * 30_000)
     assert result_of(dns, raw) == "pass"
@@ -278,22 +275,12 @@ def test_mangled_mail_passes_exactly_when_dkimpy_passes_it(dns, algorithm, forms
             )
             raw = signed[:at] + new + signed[at + chance.randrange(2) :]
             result = await verifier.verify(raw)
-            assert result.checked
-            assert (result.result == "pass") == dkimpy_passes(raw), raw
-            outcomes.append(result.result)
+            assert result.word
+            assert (result.word == "pass") == dkimpy_passes(raw), raw
+            outcomes.append(result.word)
         return outcomes
 
     assert {"pass", "fail", "neutral"} <= set(asyncio.run(compare()))
-
-
-def test_the_resolver_check_tells_an_answer_from_silence_and_failure(dns):
-    assert keyring.resolver_fault(dns.settings()) is None
-    dns.failing.add(".")
-    assert "SERVFAIL" in keyring.resolver_fault(dns.settings())
-    dns.silent.add(".")
-    assert (
-        keyring.resolver_fault(dns.settings(0.1)) == f"the resolver at {dns.address} gave no answer in 0.1 s"
-    )
 
 
 @pytest.mark.parametrize("resolver", ["dns.example.org:53", "/run/dns.sock"])

@@ -1,0 +1,65 @@
+"""DNS block lists (RFC 5782), of clients' addresses or of domains. A result is `listed` or `clear`."""
+
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from milterd.checks.alignment import domain_of
+from milterd.checks.check import Job, Mail
+from milterd.checks.inquiry import Inquiry
+from milterd.checks.relays import Address, is_private
+from milterd.checks.resolver import DnsError
+from milterd.checks.results import NOT_CHECKED, Result
+from milterd.config.checks import Blocklist
+from milterd.config.rules import ascii_domain, domain_entry
+from milterd.message.domains import registered_domain
+
+MOST_DOMAINS = 10
+_MOST_HOSTS = 200
+
+
+class BlocklistCheck:
+    def __init__(self, settings: Blocklist) -> None:
+        self.name = settings.check_name
+        self._settings = settings
+        self._zone = domain_entry(settings.zone)
+
+    def prepare(self, mail: Mail) -> Result | Job:
+        if self._settings.kind == "domain":
+            entries = _domains(mail)
+        else:
+            is_public = mail.client and not is_private(mail.client.address)
+            entries = [reversed_address(mail.client.address)] if mail.client and is_public else []
+        return partial(self._judge, list(map(self.question, entries))) if entries else NOT_CHECKED
+
+    def question(self, entry: str) -> str:
+        return f"{entry}.{self._zone}"
+
+    def word_for(self, answers: tuple[str, ...]) -> str:
+        """Lists give other codes for "you may not ask", which must never read as a listing."""
+        if any(answer in code for answer in answers for code in self._settings.codes):
+            return "listed"
+        return "temperror" if answers else "clear"
+
+    async def _judge(self, names: list[str], inquiry: Inquiry) -> Result:
+        inquiry.will_ask(names, "A", tuple)
+        words = []
+        for name in names:
+            with suppress(DnsError):
+                words.append(self.word_for(await inquiry.ask(name, "A", tuple)))
+            if "listed" in words:
+                return Result("listed")
+        return Result("clear" if words.count("clear") == len(names) else "temperror")
+
+
+def reversed_address(address: Address) -> str:
+    """§2.1 and §2.4."""
+    return address.reverse_pointer.rsplit(".", 2)[0]
+
+
+def _domains(mail: Mail) -> list[str]:
+    """The registered domains of the sender and of the first links. An address is no domain."""
+    hosts = dict.fromkeys([domain_of(mail.sender), *mail.authors, *(one.host for one in mail.message.links)])
+    names = (ascii_domain(host) for host in islice(hosts, _MOST_HOSTS))
+    domains = (registered_domain(name) for name in names if "." in name and name[-1].isalpha())
+    return list(dict.fromkeys(domains))[:MOST_DOMAINS]
