@@ -6,7 +6,7 @@ _ORIGINAL = re.compile(rb"\n(--.++)\nContent-Type: [\w/]++; x-spam-type=original
 
 
 def unwrapped(raw: bytes) -> bytes:
-    """The original inside a wrapper of SpamAssassin's `report_safe`. Any other message is returned as it is."""
+    """The original inside a wrapper of SpamAssassin's `report_safe`. Other mail is returned as it is."""
     found = _ORIGINAL.search(raw, 0, 64 * 1024)
     if not found or (end := raw.rfind(b"\n" + found[1].rstrip() + b"--")) < found.end():
         return raw

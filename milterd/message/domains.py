@@ -18,3 +18,8 @@ def registered_domain(host: str) -> str:
     if host.startswith("[") or host.rpartition(".")[2].isdigit():
         return host
     return _suffixes().privatesuffix(host) or host
+
+
+def has_known_ending(host: str) -> bool:
+    """Whether the name ends in a top-level domain that exists: `example.org` does, `report.pdf` does not."""
+    return _suffixes().publicsuffix(host.rpartition(".")[2], accept_unknown=False) is not None

@@ -4,11 +4,12 @@ import binascii
 import re
 from collections.abc import Sequence
 from functools import cache
-from itertools import repeat
+from itertools import groupby, repeat
+from operator import itemgetter
 from urllib.parse import unquote_to_bytes
 
 from milterd.message import limits
-from milterd.message.transfer import decode_base64, decode_text
+from milterd.message.transfer import decode_8bit, decode_base64, decode_text
 
 Header = tuple[str, str]
 
@@ -17,8 +18,14 @@ _VALUE = rb"[ \t]*+:.*+(?>\n[ \t].*+)*+(?:\n|\Z)"
 _BLOCK = re.compile(rb"(?>[!-9;-~]++" + _VALUE + rb")*+")
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?>>*From (?![ \t]*:).*+\n)*+")
 _TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
-_ENCODED_WORD = re.compile(r"=\?([^?\s]{0,60})\?([BbQq])\?([^?]*+)\?=")
-_PARAMETER = re.compile(r';\s*+([\w.-]++)(\*\d{1,3})?(\*)?\s*+=\s*+(?:"((?>[^"\\]++|\\.)*+)"?|([^;]*+))')
+_SHOWN = frozenset(
+    (b"from", b"subject", b"content-type", b"content-transfer-encoding", b"content-disposition")
+)
+# Mailers leave question marks and spaces in a word. It ends at the first "?=", and holds no other word.
+_ENCODED_WORD = re.compile(rb"=\?([^?\s]{0,60})\?([BbQq])\?([^?]*+(?>\?(?!=|[BbQq]\?)[^?]*+)*+)(?:\?=|\Z)")
+_MOST_ENCODED_WORDS = 2_000
+_WHOLE_BASE64 = re.compile(rb"(?>....)*+(?:.[AQgw]|..[AEIMQUYcgkosw048])?")
+_PARAMETER = re.compile(r'[;,\s]([\w.-]++)(\*\d{1,3})?(\*)?\s*+=\s*+(?:"((?>[^"\\]++|\\.)*+)"?|([^;]*+))')
 _QUOTED_PAIR = re.compile(r"\\(.)")
 _ADDRESS_TOKEN = re.compile(r'"((?>[^"\\]++|\\.)*+)"?|<([^<>]*+)>?|\(([^()]*+)\)?|([^"<(]++)')
 _BARE_ADDRESS = re.compile(r"(?<![^\s,;:])[^\s,;:@]++@[^\s,;]++")
@@ -54,44 +61,78 @@ def _end(found: re.Match[bytes] | None) -> int:
     return found.end()
 
 
-def read_headers(raw: bytes, start: int, end: int, traits: set[str]) -> tuple[list[Header], int]:
+def past_blank_line(raw: bytes, at: int) -> int:
+    return at + (2 if raw.startswith(b"\r\n", at) else raw.startswith(b"\n", at))
+
+
+def read_headers(
+    raw: bytes, start: int, end: int, traits: set[str], errors: str = "replace"
+) -> tuple[list[Header], int]:
     """The unfolded headers of `raw[start:end]`, with lower-case names, and where its body starts."""
     stop = header_end(raw, start, end)
     block = raw[start : min(stop, start + 2 * limits.HEADER_BYTES)].translate(_TAB_TO_SPACE, b"\r")
-    lines = (
-        block[: limits.HEADER_BYTES].decode(errors="replace").replace("\n ", " ").split("\n", limits.HEADERS)
-    )
+    lines = block[: limits.HEADER_BYTES].decode(errors=errors).replace("\n ", " ").split("\n", limits.HEADERS)
     if (len(lines) > limits.HEADERS and lines.pop()) or len(block) > limits.HEADER_BYTES:
         traits.add(limits.OVER_LIMIT)
     fields = map(str.partition, filter(None, lines), repeat(":"))
-    headers = [(_NAMES[name], value.strip()) for name, _, value in fields]
-    blank_line = 2 if raw.startswith(b"\r\n", stop, end) else raw.startswith(b"\n", stop, end)
-    return headers, stop + blank_line
+    return [(_NAMES[name], value.strip()) for name, _, value in fields], min(past_blank_line(raw, stop), end)
 
 
-def decode_words(value: str) -> str:
-    """Decode RFC 2047's encoded words. Neighbours are joined first: senders cut inside a character."""
-    if "=?" not in value:
+def shown_headers(raw: bytes, start: int, end: int) -> list[Header]:
+    """Of the headers in `raw[start:end]`, those that decide what a mail client shows: the first of each."""
+    block, found = b"\n" + raw[start:end], dict[bytes, bytes]()
+    at = 0
+    while header := _first_named(_SHOWN.difference(found)).search(block, at):
+        found[header[1].lower()], at = header[2], header.end()
+    return [
+        (name.decode(), b" ".join(value[: limits.HEADER_BYTES].split()).decode(errors="surrogateescape"))
+        for name, value in found.items()
+    ]
+
+
+@cache
+def _first_named(names: frozenset[bytes]) -> re.Pattern[bytes]:
+    return re.compile(rb"\n(?i:(" + (b"|".join(names) or b"(?!)") + rb"))[ \t]*+:(.*+(?>\n[ \t].*+)*+)")
+
+
+def decode_words(value: str, charset: str = "") -> str:
+    """Decode RFC 2047's encoded words, and bytes that stand in the header as they are, in `charset`.
+
+    Neighbours are joined first: senders cut inside a character, and inside a group of base64.
+    """
+    if value.isascii() and "=?" not in value:
         return value
-    pieces = _ENCODED_WORD.split(value)
-    decoded = [pieces[0]]
-    run: list[bytes] = []
+    pieces = _ENCODED_WORD.split(value.encode(errors="surrogateescape"), _MOST_ENCODED_WORDS)
+    decoded = [decode_8bit(pieces[0], charset)]
+    run: list[tuple[bytes, bytes]] = []
     for at in range(1, len(pieces), 4):
-        charset, encoding, payload, after = pieces[at : at + 4]
-        data = payload.encode()
-        run.append(decode_base64(data) if encoding in "Bb" else binascii.a2b_qp(data, header=True))
+        label, encoding, payload, after = pieces[at : at + 4]
+        run.append((encoding.lower(), payload))
         following = pieces[at + 4].lower() if at + 4 < len(pieces) and not after.strip() else None
-        if following != charset.lower():
-            decoded += (
-                decode_text(b"".join(run), charset.partition("*")[0]),
-                after if following is None else "",
-            )
+        if following != label.lower():
+            decoded.append(decode_text(_joined(run), label.partition(b"*")[0].decode("latin-1")))
+            decoded.append(decode_8bit(after, charset) if following is None else "")
             run.clear()
     return "".join(decoded)
 
 
+def _joined(words: list[tuple[bytes, bytes]]) -> bytes:
+    data = []
+    for encoding, group in groupby(words, itemgetter(0)):
+        payloads = [payload for _, payload in group]
+        if encoding == b"q":
+            data.append(binascii.a2b_qp(b"".join(payloads), header=True))
+        else:
+            # A word that only lacks its padding ends in zero bits. Words cut anywhere seldom all do.
+            whole = all(map(_WHOLE_BASE64.fullmatch, payloads[:-1]))
+            data.append(decode_base64((b"=" if whole else b"").join(payloads)))
+    return b"".join(data)
+
+
 def parse_parameters(value: str) -> tuple[str, dict[str, str]]:
     """Split `text/plain; charset=x` (RFC 2045 §5.1), joining and decoding RFC 2231's sections."""
+    if "=" not in value:
+        return value.partition(";")[0].strip().lower(), {}
     parameters: dict[str, str] = {}
     sections: dict[str, list[tuple[int, bool, str]]] = {}
     for name, number, encoded, quoted, bare in _PARAMETER.findall(value):
@@ -101,7 +142,7 @@ def parse_parameters(value: str) -> tuple[str, dict[str, str]]:
         else:
             parameters.setdefault(name.lower(), text)
     parameters.update({name: _join_sections(sorted(found)) for name, found in sections.items()})
-    return value.partition(";")[0].partition("(")[0].strip().lower(), parameters
+    return value.partition(";")[0].strip().lower(), parameters
 
 
 def _join_sections(sections: list[tuple[int, bool, str]]) -> str:
@@ -110,7 +151,8 @@ def _join_sections(sections: list[tuple[int, bool, str]]) -> str:
     if encoded and first.count("'") >= 2:
         charset, _, first = first.split("'", 2)
         sections[0] = 0, True, first
-    data = (unquote_to_bytes(text) if encoded else text.encode() for _, encoded, text in sections)
+    written = ((encoded, text.encode(errors="surrogateescape")) for _, encoded, text in sections)
+    data = (unquote_to_bytes(text) if encoded else text for encoded, text in written)
     return decode_text(b"".join(data), charset)
 
 

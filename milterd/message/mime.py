@@ -1,147 +1,273 @@
-"""Walk a MIME tree (RFC 2046) within the limits. Parts are offsets, so attachments are never copied."""
+"""Split a message into its parts (RFC 2046), in one pass however deep they nest. No content is copied."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from milterd.message import limits
-from milterd.message.headers import decode_words, header_start, parse_parameters, read_headers
-from milterd.message.transfer import decode_text, decode_transfer
+from milterd.message.headers import (
+    decode_words,
+    header_end,
+    header_start,
+    parse_parameters,
+    past_blank_line,
+    shown_headers,
+)
+from milterd.message.transfer import decode_transfer
 
-_MESSAGE_TYPES = ("message/rfc822", "message/global")
-# Lines that only start like a delimiter cost a step too.
-_MOST_DELIMITER_LINES = 20 * limits.PARTS
+_MEDIA_TYPE = re.compile(r"\W*+([\w.+-]++) *+/ *+([\w.+-]++)")
+# Mail clients go by the name when the type says nothing.
+_TYPE_OF_EXTENSION = {
+    **dict.fromkeys(("htm", "html", "shtm", "shtml", "xhtml"), "text/html"),
+    "eml": "message/rfc822",
+    "ics": "text/calendar",
+    "txt": "text/plain",
+}
+_READ_AS = {
+    **{kind: kind for kind in _TYPE_OF_EXTENSION.values()},
+    "application/ics": "text/calendar",
+    "application/xhtml+xml": "text/html",
+    "message/global": "message/rfc822",
+}
 _ANY_DELIMITER = re.compile(rb"\n--([!-~]{1,70}+)[ \t\r]*+\n(?i:content-)")
-_META_CHARSET = re.compile(rb"""(?i)<meta [^<>]{0,100}?charset=["']?+((?!utf-16|unicode)[\w-]++)""")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_NOTHING = memoryview(b"")
 _LOOKED_AHEAD = 4096
+_MOST_GUESSED_BOUNDARIES = 3  # each guess reads the multipart again
+_HEADER_BYTES_IN_A_PART = 256  # longer headers count as several parts
+
+Fields = Mapping[str, str]
 
 
-class Part(NamedTuple):
+@dataclass(slots=True)
+class Part:
+    """A leaf of the tree. `format` is the media type that it is read as, if it is read."""
+
     content_type: str
-    name: str
-    text: str | None
+    format: str
+    content: memoryview
+    encoding: str = ""
+    parameters: Fields = field(default_factory=dict)
+    name: str = ""
+    subject: str = ""  # of an attached message, not yet decoded
+    attached: bool = False  # the recipient must open it to see it
+
+    @property
+    def charset(self) -> str:
+        return self.parameters.get("charset", "").partition("(")[0].strip("\"' ")
+
+    @property
+    def is_file(self) -> bool:
+        return bool(self.name) or not self.format.startswith("text/")
 
 
-class PartReader:
-    """Collects one message's leaves in `parts`, and what was odd about its structure in `traits`."""
+@dataclass(slots=True, eq=False)
+class _Multipart:
+    content_type: str
+    boundary: bytes
+    attached: bool
+    depth: int
+    outer_namesake: "_Multipart | None"  # an enclosing multipart with the same boundary
+    children: list[int] = field(default_factory=list)  # where each starts in the list of parts
 
-    def __init__(self, traits: set[str]) -> None:
+
+class Splitter:
+    """Finds one message's parts, and notes in `traits` what is odd about its structure."""
+
+    def __init__(self, traits: set[str], *, open_messages: bool = True) -> None:
         self.parts: list[Part] = []
-        self._traits = traits
-        self._parts_left = limits.PARTS
-        self._delimiters_left = _MOST_DELIMITER_LINES
-        self._text_left = limits.TEXT_BYTES
+        self.passed_over = bytearray()  # 1 for each part that an alternative to it replaces
+        self.last_page = -1  # the last part that is HTML and shown
+        self.traits = traits
+        self.open_messages = open_messages
+        self.parts_left = limits.PARTS
+        self.lines_left = limits.DASHED_LINES
+        self.guesses_left = _MOST_GUESSED_BOUNDARIES
+        self.bytes_left = limits.SOURCE_BYTES
 
-    def read(
-        self,
-        raw: bytes,
-        fields: Mapping[str, str],
-        start: int,
-        end: int,
-        depth: int = 0,
-        default: str = "text/plain",
-    ) -> None:
-        content_type, parameters = parse_parameters(fields.get("content-type", ""))
-        content_type = content_type.replace(" / ", "/").split()[0] if "/" in content_type else default
+    def split(self, raw: bytes, fields: Fields, body: int) -> list[Part]:
+        _Walk(self, raw, 0, False).run(fields, body)
+        return self.parts
+
+    def add(self, part: Part) -> None:
+        if part.format == "text/html" and not part.attached and bytes(part.content[:_LOOKED_AHEAD]).strip():
+            self.last_page = len(self.parts)
+        self.parts.append(part)
+        self.passed_over.append(0)
+
+    def choose_alternative(self, children: list[int]) -> None:
+        """RFC 2046 §5.1.4 prefers the last. Mail clients prefer HTML, wherever it stands."""
+        end = len(self.parts)
+        if self.last_page >= children[0]:
+            chosen = bisect_right(children, self.last_page) - 1
+            start, stop = [*children, end][chosen : chosen + 2]
+            self.passed_over[children[0] : start] = b"\1" * (start - children[0])
+            self.passed_over[stop:] = b"\1" * (end - stop)
+
+
+class _Walk:
+    """One pass over a message, or over an attached message that had to be decoded first."""
+
+    def __init__(self, splitter: Splitter, raw: bytes, nesting: int, attached: bool) -> None:
+        self._splitter = splitter
+        self._raw = raw
+        self._nesting = nesting
+        self._attached = attached
+        self._blank = -1
+        self._open: list[_Multipart] = []
+        self._by_boundary: dict[bytes, _Multipart] = {}
+
+    def run(self, fields: Fields, body: int) -> None:
+        raw, splitter = self._raw, self._splitter
+        at = self._read_entity(fields, body)
+        while at < len(raw):
+            multipart, closes, start = self._delimiter(at)
+            if multipart is None or splitter.parts_left <= 0:
+                splitter.traits.add(limits.OVER_LIMIT)
+                splitter.add(Part("text/plain", "text/plain", memoryview(raw)[at:]))
+                return
+            self._close_down_to(multipart.depth + 1)
+            if closes:
+                self._close()
+                at = self._next_delimiter(start, len(raw))
+            else:
+                multipart.children.append(len(splitter.parts))
+                at = self._read_entity(*self._read_headers(start))
+        self._close_down_to(0)
+
+    def _read_headers(self, start: int) -> tuple[Fields, int]:
+        if (body := past_blank_line(self._raw, start)) > start:
+            return {}, body
+        stop = header_end(self._raw, start, self._next_delimiter(start, self._blank_line(start)))
+        fields = dict(reversed(shown_headers(self._raw, start, stop)))
+        self._splitter.parts_left -= sum(map(len, fields.values())) // _HEADER_BYTES_IN_A_PART
+        return fields, past_blank_line(self._raw, stop)
+
+    def _blank_line(self, start: int) -> int:
+        """The next blank line. It is kept, or parts that have none would each search the whole message."""
+        if self._blank < start:
+            found = _BLANK_LINE.search(self._raw, start)
+            self._blank = found.start() + 1 if found else len(self._raw)
+        return self._blank
+
+    def _read_entity(self, fields: Fields, body: int) -> int:
+        """Read what starts at `body`, up to the next delimiter, and return where that is."""
+        splitter = self._splitter
+        part = self._describe(fields, self._open[-1] if self._open else None)
+        while part.format == "message/rfc822" and splitter.open_messages and splitter.parts_left > 0:
+            splitter.traits.add("forwarded")
+            splitter.parts_left -= 1
+            splitter.add(part)
+            if part.encoding in ("base64", "quoted-printable"):
+                return self._read_encoded_message(part, body)
+            fields, body = self._read_headers(header_start(self._raw, body))
+            part.subject = fields.get("subject", "")
+            part, attached = self._describe(fields, None), part.attached
+            part.attached |= attached
+        if part.content_type.startswith("multipart/"):
+            return self._open_multipart(part, body)
+        return self._read_leaf(part, body, self._next_delimiter(body, len(self._raw)))
+
+    def _describe(self, fields: Fields, parent: _Multipart | None) -> Part:
+        written, parameters = parse_parameters(fields.get("content-type", ""))
+        within = parent.content_type if parent else ""
+        if found := _MEDIA_TYPE.match(written):
+            content_type = f"{found[1]}/{found[2]}"
+        else:
+            content_type = "message/rfc822" if within == "multipart/digest" else "text/plain"
+        disposition, more = parse_parameters(fields.get("content-disposition", ""))
+        name = decode_words(more.get("filename") or parameters.get("name", ""), parameters.get("charset", ""))
+        attached = disposition == "attachment" or (parent.attached if parent else self._attached)
+        if parent and within == "multipart/related" and len(parent.children) > 1:
+            attached = True
         encoding = fields.get("content-transfer-encoding", "").strip('"').lower()
-        if content_type.startswith("multipart/"):
-            if self._read_multipart(raw, content_type, parameters.get("boundary", ""), start, end, depth):
-                return
-            self._traits.add("broken-mime")
-            used = _ANY_DELIMITER.search(raw, max(start - 1, 0), min(start + _LOOKED_AHEAD, end))
-            if used and self._read_multipart(raw, content_type, used[1].decode(), start, end, depth):
-                return
-            content_type = "text/plain"
-        name = parameters.get("name", "")
-        if "content-disposition" in fields:
-            name = parse_parameters(fields["content-disposition"])[1].get("filename", name)
-        text = None
-        if content_type in _MESSAGE_TYPES or name.lower().endswith(".eml"):
-            self._traits.add("forwarded")
-            if encoding in ("base64", "quoted-printable"):
-                raw = decode_transfer(self._take(raw, start, end), encoding)
-                start, end = 0, len(raw)
-            self._read_entity(raw, header_start(raw, start, end), end, depth + 1, forwarded=True)
-        elif content_type in ("text/plain", "text/html") or (content_type.startswith("text/") and not name):
-            text = _text(decode_transfer(self._take(raw, start, end), encoding), content_type, parameters)
-        self.parts.append(Part(content_type, decode_words(name), text))
+        kind = _format(content_type, name)
+        return Part(content_type, kind, _NOTHING, encoding, parameters, name, "", attached)
 
-    def _read_multipart(self, raw: bytes, kind: str, boundary: str, start: int, end: int, depth: int) -> bool:
-        default = "message/rfc822" if kind == "multipart/digest" else "text/plain"
-        found = False
-        for part_start, part_end in self._split(raw, boundary, start, end) if boundary else ():
-            found = True
-            if not self._read_entity(raw, part_start, part_end, depth + 1, default=default):
-                if depth < limits.NESTING:  # the rest is read as text, or a row of empty parts would hide it
-                    self.parts.append(
-                        Part("text/plain", "", decode_text(self._take(raw, part_start, end), ""))
-                    )
-                break
-        return found
+    def _read_leaf(self, part: Part, start: int, end: int) -> int:
+        # The line break before a delimiter belongs to it.
+        last = end if end == len(self._raw) else end - 1 - self._raw.endswith(b"\r\n", start, end)
+        if last > start or part.name or not part.format:
+            part.content = memoryview(self._raw)[start : max(start, last)]
+            self._splitter.parts_left -= 1
+            self._splitter.add(part)
+        return end
 
-    def _read_entity(
-        self,
-        raw: bytes,
-        start: int,
-        end: int,
-        depth: int,
-        default: str = "text/plain",
-        forwarded: bool = False,
-    ) -> bool:
-        self._parts_left -= 1
-        if depth > limits.NESTING or self._parts_left < 0:
-            self._traits.add(limits.OVER_LIMIT)
-            return False
-        headers, body = read_headers(raw, start, end, self._traits)
-        # Long headers in every part would otherwise multiply the limit on one block.
-        self._text_left -= min(body - start, limits.HEADER_BYTES)
-        if self._text_left < 0:
-            self._traits.add(limits.OVER_LIMIT)
-            return False
-        if forwarded:
-            self.parts += [
-                Part("text/plain", "", decode_words(v)) for name, v in headers if name == "subject"
-            ]
-        self.read(raw, dict(reversed(headers)), body, end, depth, default)
-        return True
-
-    def _split(self, raw: bytes, boundary: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-        delimiter = b"\n--" + boundary.rstrip().encode()
-        part_start = None
-        at = max(start - 1, 0)
-        while (at := raw.find(delimiter, at, end)) >= 0:
-            self._delimiters_left -= 1
-            if self._delimiters_left < 0:
-                self._traits.add(limits.OVER_LIMIT)
-                break
-            after = at + len(delimiter)
-            line_end = raw.find(b"\n", after, end)
-            line_end = end if line_end < 0 else line_end
-            rest = raw[after : min(line_end, after + 80)].rstrip()
-            if rest in (b"", b"--"):
-                if part_start is not None:
-                    yield part_start, max(part_start, at - (raw[at - 1] == ord("\r")))
-                if rest:
-                    return
-                part_start = min(line_end + 1, end)
-            at = line_end
-        if part_start is not None:
-            self._traits.add("broken-mime")
-            yield part_start, end
-
-    def _take(self, raw: bytes, start: int, end: int) -> bytes:
-        size = max(min(end - start, self._text_left), 0)
+    def _read_encoded_message(self, part: Part, start: int) -> int:
+        splitter = self._splitter
+        end = self._next_delimiter(start, len(self._raw))
+        size = min(end - start, splitter.bytes_left if self._nesting < limits.ENCODED_NESTING else 0)
+        splitter.bytes_left -= size
         if size < end - start:
-            self._traits.add(limits.OVER_LIMIT)
-        self._text_left -= size
-        return raw[start : start + size]
+            splitter.traits.add(limits.OVER_LIMIT)
+        raw = decode_transfer(self._raw[start : start + size], part.encoding)
+        walk = _Walk(splitter, raw, self._nesting + 1, part.attached)
+        fields, body = walk._read_headers(header_start(raw))
+        part.subject = fields.get("subject", "")
+        walk.run(fields, body)
+        return end
+
+    def _open_multipart(self, part: Part, body: int) -> int:
+        splitter = self._splitter
+        splitter.parts_left -= 1
+        boundary = part.parameters.get("boundary", "").rstrip().encode(errors="surrogateescape")
+        while True:
+            namesake = self._by_boundary.get(boundary)
+            multipart = _Multipart(part.content_type, boundary, part.attached, len(self._open), namesake)
+            self._open.append(multipart)
+            self._by_boundary[boundary] = multipart
+            at = self._next_delimiter(body, len(self._raw))
+            if at < len(self._raw) and self._delimiter(at)[:2] == (multipart, False):
+                return at
+            self._close()
+            splitter.traits.add("broken-mime")
+            used = _ANY_DELIMITER.search(self._raw, max(body - 1, 0), min(body + _LOOKED_AHEAD, at))
+            if not used or not splitter.guesses_left:
+                return self._read_leaf(Part("text/plain", "text/plain", _NOTHING, part.encoding), body, at)
+            splitter.guesses_left -= 1
+            boundary = used[1]
+
+    def _close_down_to(self, depth: int) -> None:
+        while len(self._open) > depth:
+            self._splitter.traits.add("broken-mime")
+            self._close()
+
+    def _close(self) -> None:
+        multipart = self._open.pop()
+        if multipart.outer_namesake:
+            self._by_boundary[multipart.boundary] = multipart.outer_namesake
+        else:
+            del self._by_boundary[multipart.boundary]
+        if multipart.content_type == "multipart/alternative" and multipart.children:
+            self._splitter.choose_alternative(multipart.children)
+
+    def _next_delimiter(self, start: int, end: int) -> int:
+        """The first line that is a delimiter of any open multipart, or is past the limit; or else `end`."""
+        at = max(start - 1, 0)
+        while self._open and (at := self._raw.find(b"\n--", at, end) + 1):
+            self._splitter.lines_left -= 1
+            if self._splitter.lines_left < 0 or self._delimiter(at)[0]:
+                return at
+        return end
+
+    def _delimiter(self, at: int) -> tuple[_Multipart | None, bool, int]:
+        """The multipart that the line at `at` belongs to, whether it closes it, and where the line ends."""
+        end = self._raw.find(b"\n", at) + 1 or len(self._raw)
+        boundary = self._raw[at + 2 : min(end, at + _LOOKED_AHEAD)].rstrip()
+        if not boundary or self._splitter.lines_left < 0:
+            return None, False, end
+        if boundary in self._by_boundary or not boundary.endswith(b"--"):
+            return self._by_boundary.get(boundary), False, end
+        return self._by_boundary.get(boundary[:-2]), True, end
 
 
-def _text(data: bytes, content_type: str, parameters: Mapping[str, str]) -> str:
-    charset = parameters.get("charset", "")
-    if not charset and content_type == "text/html" and (meta := _META_CHARSET.search(data, 0, _LOOKED_AHEAD)):
-        charset = meta[1].decode()
-    text = decode_text(data, charset.partition("(")[0].strip())
-    if parameters.get("delsp", "").lower() == "yes":  # RFC 3676 §4.2: this space only marks a soft break
-        return text.replace(" \r\n", "").replace(" \n", "")
-    return text
+def _format(content_type: str, name: str) -> str:
+    extension = name.rpartition(".")[2].lower() if "." in name else ""
+    if extension == "eml":
+        return "message/rfc822"
+    if known := _READ_AS.get(content_type) or _TYPE_OF_EXTENSION.get(extension):
+        return known
+    # The other kinds of message are delivery reports and receipts.
+    is_text = content_type.startswith("message/") or (content_type.startswith("text/") and not name)
+    return "text/plain" if is_text else ""

@@ -36,8 +36,8 @@ _SUBJECT_TAG = re.compile(
 )
 
 
-def senders_headers(headers: list[Header]) -> list[Header]:
-    """Filter and decode.
+def senders_headers(headers: list[Header], charset: str = "") -> list[Header]:
+    """Filter and decode. `charset` is that of the message's text.
 
     A site's own Received lines are the run at the top written by software of its kind. The run may take in
     the sender's last hops too; what matters is that it does so at every stage of delivery.
@@ -48,8 +48,14 @@ def senders_headers(headers: list[Header]) -> list[Header]:
         name, value = header
         if not _is_senders(name) or (local and name == "received" and (local := _is_local_hop(value))):
             continue
-        kept.append(header if "=?" not in value and name != "subject" else _decoded(name, value))
+        if "=?" in value or not value.isascii():
+            header = name, decode_words(value, charset).replace("\n", " ")
+        kept.append((name, without_spam_tag(header[1])) if name == "subject" else header)
     return kept
+
+
+def without_spam_tag(subject: str) -> str:
+    return _SUBJECT_TAG.sub("", subject, 1)
 
 
 @lru_cache(maxsize=5_000)
@@ -60,8 +66,3 @@ def _is_senders(name: str) -> bool:
 def _is_local_hop(value: str) -> bool:
     lmtp = " with LMTP" in value or " with UTF8LMTP" in value
     return lmtp or value.startswith("from localhost ") or bool(_LOCAL_SOFTWARE.search(value))
-
-
-def _decoded(name: str, value: str) -> Header:
-    value = decode_words(value).replace("\n", " ")
-    return name, _SUBJECT_TAG.sub("", value, 1) if name == "subject" else value

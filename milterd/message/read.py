@@ -1,15 +1,21 @@
 """The one reader of mail. It never raises on bad mail, and its work is bounded by `limits`."""
 
-import hashlib
-from dataclasses import dataclass, field
-from itertools import repeat
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from milterd.message import limits
-from milterd.message.headers import Header, decode_words, header_start, parse_address, read_headers
-from milterd.message.html import read_html
-from milterd.message.links import Link, bare_links
-from milterd.message.mime import Part, PartReader
+from milterd.message.body import read_body
+from milterd.message.headers import (
+    Header,
+    decode_words,
+    header_start,
+    parse_address,
+    read_headers,
+    shown_headers,
+)
+from milterd.message.identity import identity_of
+from milterd.message.links import Link
+from milterd.message.mime import Splitter
 from milterd.message.provenance import senders_headers
 from milterd.message.text import fold
 
@@ -20,11 +26,6 @@ TRAITS = (
     "look-alikes", "invisible-characters", "broken-mime", limits.OVER_LIMIT,
 )  # fmt: skip
 
-_IDENTIFYING = ("from", "to", "cc", "reply-to", "date", "subject", "message-id", "content-type")
-# Servers change line ends and fold long lines, Dovecot serves NUL as 0x80, and mbox quotes with ">".
-_UNSTABLE_BYTES = b"\r\n\t \0\x80>"
-_HASHED_AT_ONCE = 256 * 1024
-
 
 class Attachment(NamedTuple):
     name: str
@@ -33,7 +34,10 @@ class Attachment(NamedTuple):
 
 @dataclass(slots=True)
 class Message:
-    """`subject` and `text` are folded. `headers` are the sender's own; `all_headers` are as they came."""
+    """`headers` are the sender's own; `all_headers` are as they came.
+
+    `subject` and `text` are folded. `text` is what the recipient sees, in that order: attachments come last.
+    """
 
     raw: bytes
     all_headers: list[Header]
@@ -43,9 +47,9 @@ class Message:
     sender: tuple[str, str]
     subject: str
     traits: set[str]
-    text: str = ""
-    links: list[Link] = field(default_factory=list)
-    attachments: list[Attachment] = field(default_factory=list)
+    text: str
+    links: list[Link]
+    attachments: list[Attachment]
 
     def header(self, name: str) -> str:
         return self.first_headers.get(name, "")
@@ -53,54 +57,42 @@ class Message:
 
 def read_message(raw: bytes) -> Message:
     traits: set[str] = set()
-    all_headers, body = read_headers(raw, header_start(raw), len(raw), traits)
-    headers = senders_headers(all_headers)
+    start = header_start(raw)
+    all_headers, body = read_headers(raw, start, len(raw), traits)
+    written, fields = all_headers, dict(reversed(all_headers))
+    identity = identity_of(fields, raw, body)
+    if traits or not raw[start:body].isascii():
+        written = _with_nothing_lost(raw, start, body)
+        fields = dict(reversed(written))
+
+    splitter = Splitter(traits)
+    parts = splitter.split(raw, fields, body)
+    charset = next((part.charset for part in parts if part.charset), "")
+    headers = senders_headers(written, charset)
     first = dict(reversed(headers))
     # The address is found before decoding, so that an encoded name cannot pose as it.
-    undecoded = dict(reversed(all_headers))
-    name, address = parse_address(undecoded.get("from", ""))
-    message = Message(
+    name, address = parse_address(fields.get("from", ""))
+    text, links = read_body(parts, splitter.passed_over, traits)
+    return Message(
         raw=raw,
         all_headers=all_headers,
         headers=headers,
         first_headers=first,
-        identity=_identity(first, raw, body),
-        sender=(decode_words(name), address),
+        identity=identity,
+        sender=(decode_words(name, charset), address.encode(errors="replace").decode()),
         subject=fold(first.get("subject", ""), traits),
         traits=traits,
+        text=text,
+        links=links,
+        attachments=[Attachment(part.name, part.content_type) for part in parts if part.is_file],
     )
-    reader = PartReader(traits)
-    reader.read(raw, undecoded, body, len(raw))
-    message.text = " ".join(filter(None, [_read_part(part, message) for part in reader.parts]))
-    if len(message.links) > limits.LINKS:
-        traits.add(limits.OVER_LIMIT)
-        del message.links[limits.LINKS :]
-    return message
 
 
-def _read_part(part: Part, message: Message) -> str:
-    """Note a part's links and traits in `message`, and return its folded text."""
-    if part.name or part.text is None:
-        message.attachments.append(Attachment(part.name, part.content_type))
-    if part.content_type.startswith("image/"):
-        message.traits.add("image")
-    if part.text is None:
-        return ""
-    text, links = part.text, list[Link]()
-    room = max(limits.LINKS + 1 - len(message.links), 0)
-    if part.content_type == "text/html":
-        message.traits.add("html")
-        text, links = read_html(text, message.traits, room)
-    else:
-        message.traits.add("plain")
-    message.links += links or bare_links(text, room)
-    return fold(text, message.traits)
-
-
-def _identity(headers: dict[str, str], raw: bytes, body: int) -> bytes:
-    """A digest of what delivery leaves alone. Message-ID by itself can be absent, or copied by a forger."""
-    fields = "\x01".join(map(headers.get, _IDENTIFYING, repeat(""))) + "\x01"
-    digest = hashlib.sha256(fields.encode(errors="replace").translate(None, _UNSTABLE_BYTES))
-    for at in range(body, len(raw), _HASHED_AT_ONCE):
-        digest.update(raw[at : at + _HASHED_AT_ONCE].translate(None, _UNSTABLE_BYTES))
-    return digest.digest()[:16]
+def _with_nothing_lost(raw: bytes, start: int, body: int) -> list[Header]:
+    """The headers with their 8-bit bytes kept for decoding, and those that matter from past the limit."""
+    traits: set[str] = set()
+    headers, _ = read_headers(raw, start, body, traits, "surrogateescape")
+    if not traits:
+        return headers
+    shown = shown_headers(raw, start, body)
+    return [header for header in headers if header[0] not in dict(shown)] + shown

@@ -3,6 +3,7 @@
 import binascii
 import re
 import string
+from contextlib import suppress
 from functools import lru_cache
 
 import webencodings
@@ -12,6 +13,7 @@ _LIST_FOOTER = re.compile(rb"\n(?=--|__|\r?\n\S++ \S)")
 _MOST_PADDED_PIECES = 100_000
 # RFC 2045 §6.7: a transport may have added blanks after a soft line break's "=".
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\r?\n")
+_ASCII = ("us-ascii", "ascii", "ansi_x3.4-1968")
 # Labels that mail uses, and that the WHATWG table lacks or refuses to decode.
 _MAIL_CHARSETS = {
     "cp850": "cp850", "cp932": "cp932", "cp936": "gbk", "cp949": "cp949", "cp950": "cp950", "euc-cn": "gbk",
@@ -21,9 +23,24 @@ _MAIL_CHARSETS = {
 
 
 def decode_text(data: bytes, charset: str) -> str:
+    """Decode by a part's or a word's label. Programs that know no better call their UTF-8 ASCII."""
+    return (decode_8bit if charset.lower() in _ASCII else decode_charset)(data, charset)
+
+
+def decode_8bit(data: bytes, charset: str) -> str:
+    """Bytes with no label of their own are UTF-8 (RFC 6532), or in older mail the `charset` around them."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return decode_charset(data, charset)
+
+
+def decode_charset(data: bytes, charset: str) -> str:
     """Decode by the WHATWG table of labels. A missing or unknown label means UTF-8."""
     if codec := _MAIL_CHARSETS.get(charset.lower()):
-        return data.decode(codec, "replace")
+        # Python's ISO-2022 codecs raise on some escapes whatever the handler; UTF-7 can spell a surrogate.
+        with suppress(RuntimeError):
+            return data.decode(codec, "replace").encode(errors="replace").decode()
     text: str = webencodings.decode(data, _encoding(charset[:40]))[0]
     return text
 

@@ -110,7 +110,7 @@ def nested(depth):
 
 PAST_A_LIMIT = {
     "nested multiparts": lambda: nested(30_000),
-    "nested messages": lambda: multipart("\nthe offer", "Content-Type: message/rfc822\n\n" * 5_000),
+    "nested messages": lambda: multipart("\nthe offer", "Content-Type: message/rfc822\n\n" * 50_000),
     "parts": lambda: multipart("\nthe offer", *["\nx"] * 200_000),
     "tags": lambda: html("the offer" + "<b>" * (limits.TAGS + 1)),
     "links": lambda: html("the offer " + "<a href=http://a.example>x</a>" * 100_000),
@@ -126,13 +126,13 @@ def test_past_a_limit_the_start_is_read_and_the_fact_is_noted(kind):
     read = read_message(PAST_A_LIMIT[kind]())
     assert read.text.startswith("the offer")
     assert "over-limit" in read.traits
-    assert len(read.text.replace(" ", "")) <= limits.TEXT_BYTES
+    assert len(read.text.replace(" ", "")) <= limits.TEXT_CHARACTERS
     assert not any("\n" in value for _, value in read.headers)
     assert len(read.links) <= limits.LINKS
 
 
 AWKWARD = {
-    "deep but allowed": lambda: nested(limits.NESTING - 2),
+    "deep but allowed": lambda: nested(1_000),
     "unclosed tags": lambda: html("<div><b>" * 25_000 + "the offer"),
     "broken encoded words": lambda: message("the offer", "=?utf-8?b?=?x " * 5_000),
     "combining marks": lambda: message("a" + "\u0301\u0316" * 300_000 + " the offer"),

@@ -1,0 +1,131 @@
+"""A page's style sheets: rules whose selectors are names, classes and ids, inside or directly under others.
+
+A rule that holds on some screens only, or whose selector asks for more, may show text but never hides it.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from milterd.message.html.css import COMMENT, Facts, could_only_show, parse_style
+from milterd.message.html.tags import Element, element_of
+
+_BRACE = re.compile(r"([{}])")
+_STEP = re.compile(r"\s*+([>+~]?)\s*+((?>[^\s>+~\[(]++|\[[^]]*+]?|\([^)]*+\)?)++)")
+_SIMPLE = re.compile(
+    r"""\[(class|id)[~*^]?=["']?([\w-]++)["']?]|([.#]?[\w-]++)|\*|(:++[\w-]++|\[[^]]*+|\([^)]*+)"""
+)
+# These select a state that the reader is not in, or something other than the element's text.
+_NEVER = re.compile(r"::|:(?:hover|active|focus|visited|target|before|after|first-l)")
+_WIDTH = re.compile(r"\(\s*+(min|max)-(?:device-)?width\s*+:\s*+(\d{1,9})(?:px)?\s*+\)")
+_ANY_SCREEN = frozenset(("only", "screen", "all", "and"))
+_SCREENS = (320, 1920)  # the narrowest and the widest, in pixels
+_MOST_STEPS = 8
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
+    """One step of a selector. When it matches, either the next step may, or the facts hold."""
+
+    needs: frozenset[str]
+    child_only: bool
+    then: "Rule | None"
+    rank: tuple[int, int]  # specificity, and place in the sheet
+    ordinary: Facts
+    important: Facts
+
+
+Waiting = frozenset[Rule]  # the steps that an element's ancestors have opened the way to
+
+
+class StyleSheet:
+    def __init__(self, css: str) -> None:
+        self._first_steps: defaultdict[str, list[Rule]] = defaultdict(list)
+        for place, (selectors, style, certain) in enumerate(_blocks(css)):
+            ordinary, important = parse_style(style)
+            for selector in selectors.split(",") if ordinary or important else ():
+                self._add(selector, place, ordinary, important, certain)
+
+    def apply(self, element: Element, waiting: Waiting) -> tuple[Element, Waiting, int]:
+        """The element with the sheet's facts, what its children may match, and how many steps were tried."""
+        steps = [rule for key in ("*", *element.selectors) for rule in self._first_steps.get(key, ())]
+        steps += waiting
+        matched = [rule for rule in steps if rule.needs <= element.selectors]
+        following = [rule for rule in waiting if not rule.child_only]
+        following += [rule.then for rule in matched if rule.then]
+        presented, important = dict(element.presented), dict[str, object]()
+        for rule in sorted((rule for rule in matched if not rule.then), key=lambda rule: rule.rank):
+            presented.update(rule.ordinary)
+            important.update(rule.important)
+        important.update(element.important)
+        styled = element_of(
+            element.name, (*presented.items(),), element.inline, (*important.items(),), frozenset()
+        )
+        return styled, frozenset(following), len(steps)
+
+    def _add(self, selector: str, place: int, ordinary: Facts, important: Facts, certain: bool) -> None:
+        written = _STEP.findall(selector)
+        if not 0 < len(written) <= _MOST_STEPS or _NEVER.search(selector):
+            return
+        steps: list[tuple[bool, frozenset[str]]] = []
+        specificity = 0
+        for combinator, compound in written:
+            if combinator in ("+", "~"):  # siblings are not kept track of
+                steps, certain = [], False
+            needs = []
+            for attribute, value, simple, other in _SIMPLE.findall(compound.replace(":root", "html")):
+                certain &= not other
+                if key := simple or (attribute and ("#" if attribute == "id" else ".") + value):
+                    needs.append(key)
+                    specificity += {"#": 10_000, ".": 100}.get(key[0], 1)
+            steps.append((combinator == ">", frozenset(needs)))
+        if not certain:
+            ordinary, important = (
+                (*filter(None, map(could_only_show, facts)),) for facts in (ordinary, important)
+            )
+        rule = None
+        for child_only, needed in reversed(steps):
+            rule = Rule(needed, child_only, rule, (specificity, place), ordinary, important)
+        if rule and (ordinary or important):
+            self._first_steps[min(rule.needs, default="*")].append(rule)
+
+
+style_sheet = lru_cache(maxsize=20)(StyleSheet)
+
+
+def _blocks(css: str) -> Iterator[tuple[str, str, bool]]:
+    """Each rule's selectors and declarations, and whether it holds on every screen."""
+    pieces = _BRACE.split(COMMENT.sub(" ", css.lower()).replace("<!--", " ").replace("-->", " ") + "}")
+    opened: list[tuple[str, bool | None]] = [("@", True)]
+    for text, brace in zip(pieces[::2], pieces[1::2], strict=False):
+        prelude, holds = opened[-1]
+        if brace == "{":
+            prelude = text.rpartition(";")[2].strip()
+            inner = _holds(prelude) if prelude.startswith("@") else True
+            opened.append((prelude, None if holds is None or inner is None else holds and inner))
+        elif len(opened) > 1:
+            opened.pop()
+            if holds is not None and not prelude.startswith("@"):
+                yield prelude, text, holds
+
+
+def _holds(at_rule: str) -> bool | None:
+    """True on every screen, False on some, None on none."""
+    if not at_rule.startswith("@media"):
+        return (
+            False if at_rule.startswith(("@supports", "@container")) else at_rule.startswith("@layer") or None
+        )
+    answers = []
+    for query in at_rule.removeprefix("@media").split(","):
+        limits = _WIDTH.findall(query)
+        fits = [
+            all(int(n) <= width if end == "min" else width <= int(n) for end, n in limits)
+            for width in _SCREENS
+        ]
+        words = set(_WIDTH.sub(" ", query).split())
+        too_narrow = any(end == "max" and int(n) < _SCREENS[0] for end, n in limits)
+        if "not" in words or not (too_narrow or "print" in words):
+            answers.append(all(fits) and words <= _ANY_SCREEN)
+    return any(answers) if answers else None

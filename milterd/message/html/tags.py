@@ -1,0 +1,202 @@
+"""Cut HTML into tags and text, and read a tag. The rules are WHATWG HTML's, §13.2 and §15."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from html import unescape
+
+from milterd.message.html.css import UNKNOWN, Facts, parse_colour, parse_style
+
+_ATTRIBUTES = r"""[^>=]*+(?>=\s*+(?>"[^"]*+"|'[^']*+')?+[^>=]*+)*+"""
+_COMMENT = r"!--(?:-?>|[^-]*+(?>-(?!-!?>)[^-]*+)*+(?:--!?>)?)"
+# Up to its own end tag, the content of these is not markup. It is kept as part of the start tag.
+_RAW_NAMES = frozenset(
+    ("style", "script", "title", "textarea", "template", "iframe", "noembed", "noframes", "xmp")
+)
+_RAW_TEXT = "(?=[sStTiInNxX][tTcCiIeEfFoOmM])(?i:{})".format(
+    "|".join(
+        rf"{name}(?=[\s>])[^<]*+(?><(?!/{name}{'|body' * (name == 'title')})[^<]*+)*+"
+        for name in sorted(_RAW_NAMES)
+    )
+)
+TAG = re.compile(rf"<({_RAW_TEXT}|/?[A-Za-z]{_ATTRIBUTES}|{_COMMENT}|[!?/][^>]*+)(?:(?<!>)>)?")
+_NAME = re.compile(r"/?[^\s/>]*+")
+_ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
+_REFERENCE = re.compile(r"(&(?:#[xX]?[0-9a-fA-F]++|[A-Za-z][A-Za-z0-9]{1,31}+);?)")
+_MOST_REFERENCES = 200_000
+_LEGACY_HEX = re.compile(r"[0-9a-f]{6}")
+
+
+def _names(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+HEADINGS = _names("h1 h2 h3 h4 h5 h6")
+# Each of these ends an open paragraph.
+BLOCKS = HEADINGS | _names(
+    "address article aside blockquote center dd details dialog dir div dl dt fieldset figcaption figure "
+    "footer form header hgroup hr li listing main menu nav ol p pre section summary table ul xmp"
+)
+CELLS = _names("td th caption")
+ROWS = _names("tbody thead tfoot tr")
+# A browser opens these again after a block that ended them.
+FORMATTING = _names("a b big code em font i nobr s small strike strong tt u")
+_EMPTY = _RAW_NAMES | _names(
+    "area base basefont body br col colgroup embed head hr html img input link meta param source track wbr"
+)
+_CONTROLS = _names("button input select textarea")
+_DISPLAY = {
+    **dict.fromkeys(BLOCKS | _names("legend option optgroup br"), "block"),
+    **dict.fromkeys(CELLS | ROWS | _CONTROLS | {"table"}, "cell"),
+    **dict.fromkeys(_names("audio video datalist dialog rp desc"), "none"),
+    "marquee": "inline-block",
+}
+_DEFAULTS: dict[str, Facts] = {
+    **dict.fromkeys(_CONTROLS, (("font-size", (16, 0)), ("color", UNKNOWN))),
+    "bdo": (("override", True),),
+    "mark": (("color", UNKNOWN),),
+}
+_TAKES_BACKGROUND = CELLS | ROWS | _names("body table marquee")
+_LINK_ATTRIBUTE = {
+    "a": "href",
+    "area": "href",
+    "form": "action",
+    "button": "formaction",
+    "input": "formaction",
+}
+_INPUTS_WITHOUT_TEXT = _names("hidden password checkbox radio image file range color")
+_LONGEST_CACHED = 1_000
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Element:
+    """What a tag means for the look of its text. Equal ones are one object, so that look-ups are quick."""
+
+    name: str
+    presented: Facts  # by its name and attributes, which any style overrules
+    inline: Facts
+    important: Facts
+    selectors: frozenset[str]  # its name, ".class" and "#id"
+
+
+element_of = lru_cache(maxsize=4_000)(Element)
+
+
+@dataclass(slots=True)
+class Tag:
+    name: str  # "/p" for an end tag
+    end_tag: str  # the name of its end tag; none if it has no content
+    element: Element
+    url: str = ""
+    content: str = ""  # a style sheet, or the text of a form control
+
+
+def parse_tag(written: str) -> Tag:
+    """`written` is what stands between the angle brackets."""
+    return _cached_tag(written) if len(written) <= _LONGEST_CACHED else _parse_tag(written)
+
+
+def tag_name(written: str) -> str:
+    found = _NAME.match(written, 0, 40)
+    return found[0].lower() if found and not written.startswith(("!", "?")) else "!"
+
+
+def _parse_tag(written: str) -> Tag:
+    name = tag_name(written)
+    content = ""
+    if name in ("style", "textarea", "xmp", "!"):
+        written, _, content = written.partition(">")
+    if name == "!":
+        return _comment(content)
+    found = _ATTRIBUTE.findall(written, len(name)) if name not in ("script", "title", "template") else []
+    attributes = {key.lower(): double or single or bare for key, double, single, bare in reversed(found)}
+    if "&" in written:
+        attributes = {key: _attribute_value(value) for key, value in attributes.items()}
+    get = attributes.get
+    selectors = [name, *(f".{one}" for one in get("class", "").lower().split())]
+    if "id" in attributes:
+        selectors.append("#" + attributes["id"].lower())
+    inline, important = parse_style(attributes["style"]) if "style" in attributes else ((), ())
+    element = element_of(name, _presented(name, attributes), inline, important, frozenset(selectors))
+    if name == "input" and get("type", "").lower() not in _INPUTS_WITHOUT_TEXT:
+        content = get("value") or get("placeholder", "")
+    elif name == "style" and "media" in attributes:
+        content = f"@media {attributes['media']}{{{content}}}"
+    # Outlook's buttons are VML shapes, such as <v:roundrect href=…>.
+    url = get(_LINK_ATTRIBUTE.get(name) or ("href" if name == "base" or name.startswith("v:") else ""), "")
+    if name == "meta" and get("http-equiv", "").lower() == "refresh":
+        url = get("content", "").partition("=")[2].strip("'\" ")
+    return Tag(name, "" if name in _EMPTY else "/" + name, element, url, content)
+
+
+_cached_tag = lru_cache(maxsize=4_000)(_parse_tag)
+_VML_LINK = re.compile(rf"<(v:\w++\s{_ATTRIBUTES})")
+
+
+def _comment(content: str) -> Tag:
+    """Outlook reads what stands in `<!--[if mso]> … <![endif]-->`, and its buttons stand there."""
+    shapes = (_parse_tag(shape) for shape in _VML_LINK.findall(content, 0, 20_000) if "href" in shape)
+    return Tag(
+        "!",
+        "",
+        element_of("!", _presented("!", {}), (), (), frozenset()),
+        next((tag.url for tag in shapes), ""),
+    )
+
+
+def _presented(name: str, attributes: dict[str, str]) -> Facts:
+    facts: Facts = (("display", _DISPLAY.get(name, "inline")), *_DEFAULTS.get(name, ()))
+    if not attributes:
+        return facts
+    if "hidden" in attributes or (name == "dialog" and "open" in attributes):
+        facts += (("display", "none" if "hidden" in attributes else "block"),)
+    if "dir" in attributes:
+        facts += (("rtl", attributes["dir"].lower() == "rtl"),)
+    if name == "font":
+        facts += _legacy_colour("color", attributes.get("color"))
+        facts += (("font-size", (16, 0)),) * ("size" in attributes)
+    elif name == "a" and "href" in attributes:
+        facts += (("color", UNKNOWN),)
+    elif name in _TAKES_BACKGROUND:
+        facts += _legacy_colour("background-color", attributes.get("bgcolor"))
+        facts += _legacy_colour("color", attributes.get("text")) * (name == "body")
+        facts += (("background-image", True),) * bool(attributes.get("background"))
+    return facts
+
+
+@lru_cache(maxsize=1_000)
+def _legacy_colour(fact: str, value: str | None) -> Facts:
+    if not value:
+        return ()
+    value = value.strip().lower()[:20]
+    colour = parse_colour("#" + value if _LEGACY_HEX.fullmatch(value) else value)
+    return ((fact, colour if isinstance(colour, tuple) and "(" not in value else UNKNOWN),)
+
+
+def _attribute_value(value: str) -> str:
+    """§13.2.5.73: in an attribute, `&copy=1` is no character reference."""
+    if value.count("&") == value.count("&amp;"):
+        return value.replace("&amp;", "&")
+    return _REFERENCE.sub(
+        lambda found: _character(found[0]) if found[0][-1] == ";" or found[0][1] == "#" else found[0],
+        value,
+        1000,
+    )
+
+
+def unescaped(text: str) -> str:
+    if "&" not in text:
+        return text
+    # Mail pads with these by the hundred.
+    pieces = _REFERENCE.split(text.replace("&nbsp;", " ").replace("&zwnj;", "\u200c"), _MOST_REFERENCES)
+    pieces[1::2] = map(_character, pieces[1::2])
+    return "".join(pieces)
+
+
+def _character(reference: str) -> str:
+    if len(reference) > 40:  # `unescape` raises on a number with thousands of digits
+        reference = re.sub(r"(?<=[#xX])0++", "0", reference, count=1)[:40]
+    return _cached_character(reference)
+
+
+_cached_character = lru_cache(maxsize=2_000)(unescape)
