@@ -6,7 +6,10 @@ import time
 
 from milterd.config import Config
 from milterd.errors import MilterdError
-from milterd.store.history import Action, Copy
+from milterd.filter import Filter, Lesson
+from milterd.filter.recorder import describe
+from milterd.store import Store
+from milterd.store.history import Action, Copy, Search
 
 _UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
@@ -40,6 +43,22 @@ def parse_moment(text: str) -> float:
         raise MilterdError(
             f'"{text}" is not a time such as 30m, 2h, 3d, yesterday, 2025-01-31 or "2025-01-31 14:00"'
         ) from None
+
+
+def latest_lessons(store: Store, mailbox: str, most: int) -> list[tuple[Lesson, Copy | None]]:
+    """Newest first, each with its message if that is still in the history."""
+    lessons = store.ledger.latest(mailbox, most)
+    copies = store.history.search(Search(mailbox, messages=[lesson.message for lesson in lessons]), 10 * most)
+    by_message = {copy.message: copy for copy in copies}
+    return [(lesson, by_message.get(lesson.message)) for lesson in lessons]
+
+
+def check_message(filter: Filter, raw: bytes, mailbox: str | None) -> Copy:
+    """The row that this message would get if it came now. Nothing is recorded."""
+    reading = filter.read_and_verify(raw)
+    verdict = filter.score(reading, mailbox)
+    details = describe(filter, reading, verdict, mailbox, filter.headers(reading, verdict))
+    return Copy(0, mailbox or "", "flagged" if verdict.flagged else "passed", reading.identity, details)
 
 
 def sender_of(copy: Copy) -> str:

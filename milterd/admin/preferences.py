@@ -24,6 +24,24 @@ class ListEntry(NamedTuple):
         return self.list_name != "deny"
 
 
+class Strictness(NamedTuple):
+    name: str
+    threshold: float | None  # None: the site's
+
+
+def strictness_levels(config: Config, current: float | None) -> list[Strictness]:
+    """The site's threshold between a laxer and a stricter one, and `current` if it is none of them."""
+    site = config.bayes.threshold
+    levels = [
+        Strictness("careful", round(1 - (1 - site) / 10, 6)),
+        Strictness("normal", None),
+        Strictness("strict", round(0.5 + (site - 0.5) / 2, 6)),
+    ]
+    if current not in (level.threshold for level in levels):
+        levels.append(Strictness("custom", current))
+    return levels
+
+
 def entries_of(config: Config, store: Store, mailbox: str) -> list[ListEntry]:
     stored = store.preferences.of(mailbox)
     entries = [ListEntry(text, name) for name in LIST_NAMES for text in getattr(stored, name)]
@@ -45,6 +63,14 @@ def add_entry(config: Config, store: Store, mailbox: str, typed: str, list_name:
         )
     store.preferences.put_entry(mailbox, entry.text, list_name)
     return entry
+
+
+def add_sender(config: Config, store: Store, mailbox: str, copy: Copy, list_name: ListName) -> ListEntry:
+    """The sender wrote this address, and must not get a whole domain listed by writing one."""
+    local, _, domain = copy.details.sender.rpartition("@")
+    if not local or "*" in local + domain:
+        raise MilterdError("this message has no plain sender's address to put on a list")
+    return add_entry(config, store, mailbox, copy.details.sender, list_name)
 
 
 def remove_entry(config: Config, store: Store, mailbox: str, typed: str, *, allows: bool) -> str:

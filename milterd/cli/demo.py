@@ -1,5 +1,8 @@
 """`milterd demo`."""
 
+import socket
+import threading
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -12,13 +15,19 @@ _REASONS = 4
 
 
 @click.command()
-def demo() -> None:
+@click.option("--web", is_flag=True, help="Serve the web pages, on a fortnight of made-up mail.")
+@click.option("--port", default=0, type=click.IntRange(0, 65535), help="For --web. Default: any free one.")
+def demo(web: bool, port: int) -> None:
     """See the filter work, in seconds. It needs no root, configuration or Postfix, and leaves nothing behind.
 
     \b
     Examples:
       milterd demo
+      milterd demo --web
     """
+    if web:
+        _serve_pages(port)
+        return
     # Here, so that `milterd --help` need not load the proxy.
     from milterd.admin.demo import demonstrate
     from milterd.admin.demo.sample import LESSONS_OF_EACH
@@ -36,6 +45,24 @@ def demo() -> None:
     for number, delivery in enumerate(shown.near_copies, 4):
         _show(f"{number}. A near copy", delivery)
     click.echo("\nTo filter your own mail: milterd init")
+
+
+def _serve_pages(port: int) -> None:
+    from milterd.admin.demo.office import ADMINISTRATOR, FINDINGS, USERS, Office
+    from milterd.admin.health import RecentFindings
+    from milterd.metrics import Metrics
+    from milterd.web import Site, serve_site
+
+    with socket.create_server(("127.0.0.1", port)) as listening, closing(Office()) as office:
+        click.echo(
+            f"The pages are at http://127.0.0.1:{listening.getsockname()[1]}/\n\n"
+            f"  a user:            {USERS[0]}   password: {office.password}\n"
+            f"  an administrator:  {ADMINISTRATOR}   password: {office.password}\n\n"
+            "The mail is made up, and nothing is saved. Press Ctrl-C to stop."
+        )
+        site = Site(office.filter, lambda: office, RecentFindings(lambda: FINDINGS), Metrics().meter())
+        with suppress(KeyboardInterrupt):
+            serve_site(site, [listening], threading.Event())
 
 
 def _show(title: str, delivery: "Delivery") -> None:

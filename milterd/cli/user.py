@@ -43,7 +43,7 @@ def user(address: str, threshold: str | None, files_spam: bool | None, as_json: 
         entries = entries_of(config, store, mailbox)
     if as_json:
         lists = {name: [entry.text for entry in entries if entry.list_name == name] for name in LIST_NAMES}
-        print_json({"user": mailbox, "threshold": own.threshold, "file": own.files_spam, **lists})
+        print_json({"user": mailbox, "threshold": own.threshold, "file": own.files_spam, "lists": lists})
         return
     facts: dict[str, object] = {
         "user": mailbox,

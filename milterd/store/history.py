@@ -81,6 +81,11 @@ class Copy(NamedTuple):
             return self.action is not Action.RESCUED
         return self.details.filed
 
+    @property
+    def counts_as_spam(self) -> bool:
+        """By its last move, or else by its verdict."""
+        return self.is_in_junk or (self.outcome == "flagged" and self.action is not Action.RESCUED)
+
 
 @dataclass(frozen=True)
 class Search:
@@ -165,10 +170,9 @@ class History:
             self._remove_before(newest_surplus + 1)
 
     def erase(self, mailbox: str) -> None:
-        run = self._database.query
-        run("DELETE FROM history_details WHERE id IN (SELECT id FROM history WHERE mailbox = ?)", [mailbox])
-        run("DELETE FROM history WHERE mailbox = ?", [mailbox])
-        run("DELETE FROM actions WHERE mailbox = ?", [mailbox])
+        """Its details. `Store.erase` finds the other tables' rows by their mailbox."""
+        sql = "DELETE FROM history_details WHERE id IN (SELECT id FROM history WHERE mailbox = ?)"
+        self._database.query(sql, [mailbox])
 
     def _remove_before(self, end: int) -> None:
         database = self._database

@@ -14,12 +14,16 @@ LESSONS_OF_EACH = 150
 
 def training_mail() -> Iterator[tuple[Label, bytes]]:
     chance = random.Random(1)
-    for number in range(LESSONS_OF_EACH):
+    for _ in range(LESSONS_OF_EACH):
         for label in Label:
-            topic = chance.choice(_sample()[str(label)])
-            text = "\n".join(chance.sample(topic["lines"], chance.randint(1, 4))) + "\n"
-            sender, subject = chance.choice(topic["senders"]), chance.choice(topic["subjects"])
-            yield label, _message(str(number), "staff@example.org", sender, subject, text)
+            yield label, everyday_mail(chance, label, "staff@example.org")
+
+
+def everyday_mail(chance: random.Random, label: Label, recipient: str) -> bytes:
+    topic = chance.choice(_sample()[str(label)])
+    text = "\n".join(chance.sample(topic["lines"], chance.randint(1, 4))) + "\n"
+    sender, subject = chance.choice(topic["senders"]), chance.choice(topic["subjects"])
+    return _message(f"{chance.getrandbits(40):x}", recipient, sender, subject, text)
 
 
 def sent_mail(name: str, recipient: str) -> bytes:
