@@ -5,6 +5,8 @@ from the cores that they share with the filter. A message that comes back unscor
 """
 
 import asyncio
+import ipaddress
+import itertools
 import re
 import struct
 import time
@@ -16,7 +18,7 @@ import uvloop
 
 from milterd.message.headers import header_end, header_start
 
-Link = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 # Sends one message, and gives the score that the filter put on it.
 Delivery = Callable[[], Awaitable[bytes]]
 
@@ -31,9 +33,14 @@ _MILTER_FLAGS = {
     b"N": (1 << 6, 1 << 18),
     b"B": (1 << 4, 1 << 19),
 }
+SOURCE = "127.0.0.7"
 _LEADING_SPACE = 1 << 20
 _BODY_CHUNK = 65_535
 _PATIENCE_SECONDS = 60
+_XFORWARD = (  # as Postfix sends it
+    "XFORWARD NAME=mail.example.com ADDR={} PORT=50000",
+    "XFORWARD PROTO=ESMTP HELO=mail.example.com IDENT=4F1A72C0E1 SOURCE=REMOTE",
+)
 
 
 class BenchmarkError(Exception):
@@ -46,13 +53,21 @@ class Timing(NamedTuple):
     score: bytes
 
 
-def deliveries(door: str, port: int, mail: Iterable[tuple[bytes, Sequence[str]]]) -> list[Delivery]:
-    """Prepare (message, recipients) pairs for a door."""
+def deliveries(
+    door: str, port: int, mail: Iterable[tuple[bytes, Sequence[str]]], sources: Iterable[str] = (SOURCE,)
+) -> list[Delivery]:
+    """Prepare (message, recipients) pairs for a door. The client has each of `sources` in turn."""
     wire = ((re.sub(rb"\r?\n", b"\r\n", raw[header_start(raw) :]), to) for raw, to in mail)
+    sent = zip(wire, itertools.cycle(sources))
     if door == "milter":
         flags = uvloop.run(_milter_flags(port))
-        return [_by_milter(port, flags, raw, to) for raw, to in wire]
-    return [_by_smtp(port, door == "lmtp", raw, to) for raw, to in wire]
+        return [_by_milter(port, flags, *pair, source) for pair, source in sent]
+    return [_by_smtp(port, door == "lmtp", *pair, source) for pair, source in sent]
+
+
+def strangers(count: int) -> list[str]:
+    """Loopback addresses, all different."""
+    return [str(ipaddress.ip_address("127.1.0.1") + number) for number in range(count)]
 
 
 def send(queue: Iterable[Delivery], clients: int) -> list[Timing]:
@@ -81,28 +96,28 @@ async def _milter_reply(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
     return reply[:1], reply[1:]
 
 
-async def _negotiate(link: Link) -> int:
+async def _negotiate(streams: Streams) -> int:
     """Offer protocol 6 with every action and every flag, as Postfix does."""
-    link[1].write(_packet(b"O", struct.pack("!3I", 6, (1 << 9) - 1, (1 << 21) - 1)))
-    return int.from_bytes((await _milter_reply(link[0]))[1][8:12])
+    streams[1].write(_packet(b"O", struct.pack("!3I", 6, (1 << 9) - 1, (1 << 21) - 1)))
+    return int.from_bytes((await _milter_reply(streams[0]))[1][8:12])
 
 
 async def _milter_flags(port: int) -> int:
-    link = await asyncio.open_connection("127.0.0.1", port)
-    with closing(link[1]):
-        flags = await _negotiate(link)
-        link[1].write(_packet(b"Q"))
+    streams = await asyncio.open_connection("127.0.0.1", port)
+    with closing(streams[1]):
+        flags = await _negotiate(streams)
+        streams[1].write(_packet(b"Q"))
         return flags
 
 
-def _milter_turns(flags: int, raw: bytes, recipients: Sequence[str]) -> list[bytes]:
+def _milter_turns(flags: int, raw: bytes, recipients: Sequence[str], source: str) -> list[bytes]:
     """What is sent between one reply and the next."""
     end = header_end(raw)
     head, body = raw[:end].replace(b"\0", b"").replace(b"\r\n", b"\n"), raw[end:].removeprefix(b"\r\n")
     fields = [field.partition(b":") for field in re.split(rb"\n(?![ \t])", head) if field]
     space = b"" if flags & _LEADING_SPACE else b" "
     commands = [
-        (b"C", b"mail.example.com\x004" + struct.pack("!H", 50_000) + b"192.0.2.7\0"),
+        (b"C", b"mail.example.com\x004" + struct.pack("!H", 50_000) + source.encode() + b"\0"),
         (b"H", b"mail.example.com\0"),
         (b"M", b"<sender@example.com>\0"),
         *((b"R", f"<{recipient}>\0".encode()) for recipient in recipients),
@@ -122,13 +137,13 @@ def _milter_turns(flags: int, raw: bytes, recipients: Sequence[str]) -> list[byt
     return [b"".join(turn) for turn in turns]
 
 
-def _by_milter(port: int, flags: int, raw: bytes, recipients: Sequence[str]) -> Delivery:
-    turns = _milter_turns(flags, raw, recipients)
+def _by_milter(port: int, flags: int, raw: bytes, recipients: Sequence[str], source: str) -> Delivery:
+    turns = _milter_turns(flags, raw, recipients, source)
 
     async def deliver() -> bytes:
-        reader, writer = link = await asyncio.open_connection("127.0.0.1", port)
+        reader, writer = streams = await asyncio.open_connection("127.0.0.1", port)
         with closing(writer):
-            await _negotiate(link)
+            await _negotiate(streams)
             score = b""
             for turn in turns:
                 writer.write(turn)
@@ -144,31 +159,33 @@ def _by_milter(port: int, flags: int, raw: bytes, recipients: Sequence[str]) -> 
     return deliver
 
 
-async def _smtp_replies(link: Link, commands: bytes, count: int) -> bytes:
+async def _smtp_replies(streams: Streams, commands: bytes, count: int) -> bytes:
     """Send `commands`, and return the last of `count` replies."""
-    link[1].write(commands)
+    streams[1].write(commands)
     while count:
-        line = await link[0].readline()
+        line = await streams[0].readline()
         if not line.startswith((b"2", b"354")):
             raise BenchmarkError(f"the proxy answered {line!r}")
         count -= line[3:4] != b"-"
     return line
 
 
-def _by_smtp(port: int, lmtp: bool, raw: bytes, recipients: Sequence[str]) -> Delivery:
+def _by_smtp(port: int, lmtp: bool, raw: bytes, recipients: Sequence[str], source: str) -> Delivery:
     hello = b"%s mail.example.com\r\n" % (b"LHLO" if lmtp else b"EHLO")
     envelope = ["MAIL FROM:<sender@example.com>", *(f"RCPT TO:<{to}>" for to in recipients), "DATA"]
+    if lmtp:
+        envelope[:0] = [line.format(source) for line in _XFORWARD]
     commands = "".join(f"{line}\r\n" for line in envelope).encode()
     content = re.sub(rb"(?m)^\.", b"..", raw).removesuffix(b"\r\n") + b"\r\n.\r\n"
 
     async def deliver() -> bytes:
-        link = await asyncio.open_connection("127.0.0.1", port)
-        with closing(link[1]):
-            await _smtp_replies(link, b"", 1)
-            await _smtp_replies(link, hello, 1)
-            await _smtp_replies(link, commands, len(envelope))
-            reply = await _smtp_replies(link, content, len(recipients) if lmtp else 1)
-            await _smtp_replies(link, b"QUIT\r\n", 1)
+        streams = await asyncio.open_connection("127.0.0.1", port, local_addr=(source, 0))
+        with closing(streams[1]):
+            await _smtp_replies(streams, b"", 1)
+            await _smtp_replies(streams, hello, 1)
+            await _smtp_replies(streams, commands, len(envelope))
+            reply = await _smtp_replies(streams, content, len(recipients) if lmtp else 1)
+            await _smtp_replies(streams, b"QUIT\r\n", 1)
         return reply.split()[-1]  # the sink ends its reply with the score
 
     return deliver

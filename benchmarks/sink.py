@@ -13,7 +13,7 @@ import uvloop
 _GREETING = b"220 sink.example.org ESMTP\r\n"
 _OFFERS = (
     b"250-sink.example.org\r\n250-PIPELINING\r\n250-8BITMIME\r\n250-SIZE 100000000\r\n"
-    b"250-XCLIENT NAME ADDR PORT PROTO HELO\r\n250 XFORWARD NAME ADDR PORT PROTO HELO IDENT SOURCE\r\n"
+    b"250 XCLIENT NAME ADDR PORT PROTO HELO\r\n"
 )
 _SCORE = re.compile(rb"X-Spam-Probability: (\S+)")
 

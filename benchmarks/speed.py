@@ -9,6 +9,7 @@ import itertools
 import statistics
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +17,7 @@ from pathlib import Path
 import click
 
 from benchmarks import clients, servers
+from benchmarks.awkward import CASES
 from benchmarks.clients import BenchmarkError
 from benchmarks.generate import generate, huge_message
 from benchmarks.servers import MB
@@ -28,29 +30,54 @@ from milterd.message.sources import read_index
 
 def milter(bench: Bench) -> Iterator[str]:
     """CPU a message. Target: a third of rspamd's; goal: a fifth."""
-    for mail in (bench.small, bench.modern):
+    for mail in bench.workloads:
         ours, peer = mail.cost("milter").cpu_ms, mail.rspamd
         yield f"{mail.name}: {ours:.3f} ms{_beside(ours, peer and peer.cpu_ms)}"
 
 
 def latency(bench: Bench) -> Iterator[str]:
     """The milter's 99th percentile, with 4 clients and one worker. Target: half of rspamd's."""
-    for mail in (bench.small, bench.modern):
+    for mail in bench.workloads:
         ours, peer = mail.cost("milter").p99_ms, mail.rspamd
         yield f"{mail.name}: {ours:.2f} ms{_beside(ours, peer and peer.p99_ms)}"
 
 
 def proxies(bench: Bench) -> Iterator[str]:
-    """CPU a message, one recipient. Target: at most 1.5 times the milter's, and under rspamd's."""
-    for mail, door in itertools.product((bench.small, bench.modern), ("smtp", "lmtp")):
-        ours, base, peer = mail.cost(door).cpu_ms, mail.cost("milter").cpu_ms, mail.rspamd
+    """CPU a message, one recipient. Target: LMTP at most 1.2 times the milter's, and `front` 1.5 times."""
+    doors = {
+        "LMTP": ("lmtp", 1),
+        "front, one client": ("smtp", 1),
+        "front, all new": ("smtp", bench.messages),
+    }
+    for mail, (name, (door, senders)) in itertools.product(bench.workloads, doors.items()):
+        ours, base, peer = mail.cost(door, senders=senders).cpu_ms, mail.cost("milter").cpu_ms, mail.rspamd
         times = f"{ours / base:.2f} times the milter's"
-        yield f"{mail.name}, {door}: {ours:.3f} ms, {times}{_beside(ours, peer and peer.cpu_ms)}"
+        yield f"{mail.name}, {name}: {ours:.3f} ms, {times}{_beside(ours, peer and peer.cpu_ms)}"
+
+
+def flood(bench: Bench) -> Iterator[str]:
+    """One client sends fifty awkward 250 KB messages at once. Target: no other message waits 1 s."""
+    awkward = [
+        f"From: sender@example.net\n{make(count // 10)}".encode()[:250_000] for make, count in CASES.values()
+    ]
+    with open_filter(bench.workloads[0].store) as filter:
+        worst = max(
+            awkward,
+            key=lambda raw: timeit.timeit(lambda: filter.score(raw), timer=time.process_time, number=1),
+        )
+    for door in ("milter", "smtp", "lmtp"):
+        with servers.milterd(bench.workloads[0].store, door) as server, ThreadPoolExecutor(1) as thread:
+            load(server, _fresh(2 * WARM_UP))
+            others = itertools.cycle(_prepared(server, (raw for _, raw in generate("modern", 100))))
+            fifty = clients.deliveries(door, server.port, [(worst, [user(0)])] * 50, clients.strangers(1))
+            passing = thread.submit(clients.send, fifty, 50)
+            waited = _slowest(clients.send(itertools.takewhile(lambda _, p=passing: not p.done(), others), 1))
+        yield f"{door}: they took {_slowest(passing.result()):.0f} ms; the slowest other took {waited:.0f} ms"
 
 
 def recipients(bench: Bench) -> Iterator[str]:
     """LMTP to 50 mailboxes, each with a personal model. Target: under 0.5 ms of CPU for each further one."""
-    for mail in (bench.small, bench.modern):
+    for mail in bench.workloads:
         store, cpu_ms = mail.new_store(users=50), []
         for count in (1, 50):
             with servers.milterd(store, "lmtp") as server:
@@ -64,7 +91,7 @@ def huge(bench: Bench) -> Iterator[str]:
     """A 25 MB message. Target: under 150 ms and 3 times its size in memory, with no other mail held up."""
     messages = [huge_message(25 * MB, seed) for seed in range(3)]
     for door in ("milter", "smtp", "lmtp"):
-        with servers.milterd(bench.small.store, door) as server, ThreadPoolExecutor(1) as thread:
+        with servers.milterd(bench.workloads[0].store, door) as server, ThreadPoolExecutor(1) as thread:
             load(server, _fresh(2 * WARM_UP))
             *alone, crowded = _prepared(server, messages)
             others = _prepared(server, _fresh(3000, seed=2))
@@ -83,8 +110,8 @@ def huge(bench: Bench) -> Iterator[str]:
 
 def bulk(bench: Bench) -> Iterator[str]:
     """Messages a second. Target: 2,000 for `train`, 1,000 for `evaluate`; the same on 10 times more."""
-    corpora = [(mail.name, mail.corpus) for mail in (bench.small, bench.modern)]
-    corpora += [("small", bench.generated("small", bench.messages))] if bench.corpus else []
+    corpora = [(mail.name, mail.corpus) for mail in bench.workloads]
+    corpora += [("small", bench.generated("small", bench.messages))] if bench.corpora else []
     corpora += [("small", bench.generated("small", 10 * bench.messages))]
     for words, (name, corpus) in itertools.product((("train", "--corpus"), ("evaluate",)), corpora):
         count = len(read_index(corpus))
@@ -143,20 +170,20 @@ def _lesson_spread(store: Path) -> str:
 
 def memory(bench: Bench) -> Iterator[str]:
     """One worker. Target: under 150 MB; bounded by a setting; flat over 200,000 messages."""
-    for mail in (bench.small, bench.modern):
+    for mail in bench.workloads:
         yield f"{mail.name}: {mail.cost('milter').memory}"
     for limit in (4, 64):
         with servers.milterd(bench.large_store, store=f"personal_memory_mb = {limit}") as server:
             used = load(server, _fresh(WARM_UP + bench.users), _everyone(bench)).memory
         yield f"{bench.users:,} users, personal_memory_mb = {limit}: {used}"
-    with servers.milterd(bench.small.store) as server:
+    with servers.milterd(bench.workloads[0].store) as server:
         tenths = [load(server, _fresh(bench.scale // 10, seed)).memory.total for seed in range(1, 11)]
     yield f"after each tenth of {bench.scale:,} messages: {[round(used / MB) for used in tenths]} MB"
 
 
 def workers(bench: Bench) -> Iterator[str]:
     """Messages a second. Target: two workers do 1.7 times what one does, if the clients have a third core."""
-    for mail in (bench.small, bench.modern):
+    for mail in bench.workloads:
         one, two = (mail.cost("milter", count).per_second for count in (1, 2))
         yield f"{mail.name}: {one:,.0f} with one, {two:,.0f} with two: {two / one:.2f} times"
 
@@ -184,13 +211,31 @@ def _slowest(timings: list[clients.Timing]) -> float:
 
 ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
     row.__name__.replace("_", "-"): row
-    for row in (milter, latency, proxies, recipients, huge, bulk, cold_start, large_store, memory, workers)
+    for row in (
+        milter,
+        latency,
+        proxies,
+        recipients,
+        flood,
+        huge,
+        bulk,
+        cold_start,
+        large_store,
+        memory,
+        workers,
+    )
 }
 
 
 @click.command(help=__doc__, epilog=f"Rows: {', '.join(ROWS)}.")
 @click.argument("rows", nargs=-1, type=click.Choice(ROWS), metavar="[ROWS]...")
-@click.option("--corpus", type=click.Path(path_type=Path), help="In TREC layout; replaces the small mail.")
+@click.option(
+    "--corpus",
+    "corpora",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Real mail in TREC layout, in place of generated mail. May be repeated.",
+)
 @click.option(
     "--messages",
     type=click.IntRange(4 * WARM_UP),
@@ -205,11 +250,11 @@ ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
     show_default=True,
     help="Lessons in the large store, and messages in the memory run.",
 )
-def main(rows: tuple[str, ...], corpus: Path | None, messages: int, scale: int) -> None:
+def main(rows: tuple[str, ...], corpora: tuple[Path, ...], messages: int, scale: int) -> None:
     if not servers.HAS_RSPAMD:
         print("rspamd or redis-server is not installed: timing milterd alone.")
     with tempfile.TemporaryDirectory(prefix="milterd-speed-") as scratch:
-        bench = Bench(corpus, messages, scale, Path(scratch))
+        bench = Bench(corpora, messages, scale, Path(scratch))
         for name in rows or ROWS:
             print(f"{name}: {ROWS[name].__doc__}", flush=True)
             try:

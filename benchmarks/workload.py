@@ -36,10 +36,13 @@ class Cost:
 
 
 def load(
-    server: servers.Server, mail: Iterable[bytes], recipients: Iterable[Sequence[str]] = ([user(0)],)
+    server: servers.Server,
+    mail: Iterable[bytes],
+    recipients: Iterable[Sequence[str]] = ([user(0)],),
+    sources: Iterable[str] = (clients.SOURCE,),
 ) -> Cost:
     """Send each message once, to the next of `recipients`. The first `WARM_UP` are not counted."""
-    queue = clients.deliveries(server.door, server.port, zip(mail, itertools.cycle(recipients)))
+    queue = clients.deliveries(server.door, server.port, zip(mail, itertools.cycle(recipients)), sources)
     clients.send(queue[:WARM_UP], CLIENTS)
     before = server.cpu_seconds()
     timings = clients.send(queue[WARM_UP:], CLIENTS)
@@ -75,7 +78,7 @@ class Workload:
     corpus: Path
     limit: int
     scratch: Path
-    _costs: dict[tuple[str, int], Cost] = field(default_factory=dict)
+    _costs: dict[tuple[str, int, int], Cost] = field(default_factory=dict)
 
     @cached_property
     def _entries(self) -> list[tuple[bool, Path]]:
@@ -104,12 +107,14 @@ class Workload:
     def store(self) -> Path:
         return self.new_store()
 
-    def cost(self, door: str, workers: int = 1) -> Cost:
+    def cost(self, door: str, workers: int = 1, senders: int = 1) -> Cost:
         """Measured on a new daemon, so that nothing cached from another pass over this mail helps."""
-        if (door, workers) not in self._costs:
+        if (door, workers, senders) not in self._costs:
             with servers.milterd(self.store, door, workers=workers) as server:
-                self._costs[door, workers] = load(server, self.unseen())
-        return self._costs[door, workers]
+                self._costs[door, workers, senders] = load(
+                    server, self.unseen(), sources=clients.strangers(senders)
+                )
+        return self._costs[door, workers, senders]
 
     @cached_property
     def rspamd(self) -> Cost | None:
@@ -128,7 +133,7 @@ def _teach_users(folder: Path, users: int) -> None:
 
 @dataclass
 class Bench:
-    corpus: Path | None
+    corpora: Sequence[Path]
     messages: int
     scale: int
     scratch: Path
@@ -137,15 +142,11 @@ class Bench:
         return write_corpus(new_folder(self.scratch), generate(kind, count))
 
     @cached_property
-    def small(self) -> Workload:
-        """The corpus, if one was given."""
-        if self.corpus:
-            return Workload(self.corpus.resolve().name, self.corpus, self.messages, self.scratch)
-        return Workload("small", self.generated("small", self.messages), self.messages, self.scratch)
-
-    @cached_property
-    def modern(self) -> Workload:
-        return Workload("modern", self.generated("modern", self.messages), self.messages, self.scratch)
+    def workloads(self) -> list[Workload]:
+        """The corpora that were given; or else generated mail, small and modern."""
+        named = [(corpus.resolve().name, corpus) for corpus in self.corpora]
+        named = named or [(kind, self.generated(kind, self.messages)) for kind in ("small", "modern")]
+        return [Workload(name, corpus, self.messages, self.scratch) for name, corpus in named]
 
     @property
     def users(self) -> int:

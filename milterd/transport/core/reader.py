@@ -34,14 +34,14 @@ class SpoolReader:
         results = await self.checker.check(inquiry)
         if not slots.are_needed(size):  # one answer from the DNS may have woken many messages
             return slots.timed(_features, filter, message, results), is_own
-        async with slots.slot(arrival.client, size):
+        async with slots.slot(arrival.client or arrival.sender, size):
             return await slots.in_thread(_features, filter, message, results), is_own
 
     async def _read_in_threads(
         self, filter: Filter, spool: Spool, arrival: Arrival, size: int
     ) -> tuple[Reading, bool]:
         slots = self._slots
-        async with slots.slot(arrival.client, size):
+        async with slots.slot(arrival.client or arrival.sender, size):
             message, inquiry, is_own = await slots.in_thread(self._parse, spool, arrival, size)
             checking = asyncio.create_task(self.checker.check(inquiry))
             await asyncio.sleep(0)
@@ -50,7 +50,7 @@ class SpoolReader:
         # Waiting for the DNS holds neither a slot nor the message. Parsing it again costs less.
         del message
         results = await checking
-        async with slots.slot(arrival.client, size):
+        async with slots.slot(arrival.client or arrival.sender, size):
             return await slots.in_thread(
                 lambda: _features(filter, read_message(spool.start(size)), results)
             ), is_own
