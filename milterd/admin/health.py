@@ -40,7 +40,9 @@ class RecentFindings:
         try:
             findings = list(self._examine())
         except Exception as error:
-            findings = [Finding("fault", "doctor", f"it could not finish: {cause_of(error)}", "run: milterd doctor")]
+            findings = [
+                Finding("fault", "doctor", f"it could not finish: {cause_of(error)}", "run: milterd doctor")
+            ]
         self._latest = Examination(time.time(), findings)
         self._running.release()
 

@@ -61,7 +61,9 @@ def campaign(name: str, choice: str) -> Response:
             teach_site(site().current_filter(), site().mail_server(), copy)
             notice = "The site's filter has learned that this is spam."
         else:
-            notice = f"{add_sender(site().config, site().store, '', copy, 'deny').text} is blocked for everyone."
+            notice = (
+                f"{add_sender(site().config, site().store, '', copy, 'deny').text} is blocked for everyone."
+            )
     except MilterdError as error:
         return failure(page, copy, error)
     return go_back(url_for(".sweep_page", q=copy.details.sender if choice == "block" else None), notice)
@@ -99,4 +101,6 @@ def check() -> str:
 
 def _typed_mailbox() -> str | None:
     typed = request.values.get("user", "").strip()
-    return Mailboxes(site().config.addresses).mailbox(site().mail_server().full_name(typed)) if typed else None
+    return (
+        Mailboxes(site().config.addresses).mailbox(site().mail_server().full_name(typed)) if typed else None
+    )

@@ -20,7 +20,9 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 class Site:
-    def __init__(self, filter: Filter, connect: Callable[[], MailServer], findings: RecentFindings, meter: Meter) -> None:
+    def __init__(
+        self, filter: Filter, connect: Callable[[], MailServer], findings: RecentFindings, meter: Meter
+    ) -> None:
         self.config, self.filter, self.store, self.findings = filter.config, filter, filter.store, findings
         self.meter = meter
         self.sessions = Sessions(self.config.web.session_minutes * 60)

@@ -51,7 +51,9 @@ def list_sender(name: str, choice: str) -> Response:
         entry = add_sender(site().config, site().store, copy.mailbox, copy, list_name)
     except MilterdError as error:
         return go_back(page, sentence(error), is_error=True)
-    return go_back(page, f"From now on, mail from {entry.text} is {'allowed' if entry.allows else 'blocked'}.")
+    return go_back(
+        page, f"From now on, mail from {entry.text} is {'allowed' if entry.allows else 'blocked'}."
+    )
 
 
 def history_page(template: str, mailbox: str | None) -> str:

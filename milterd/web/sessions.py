@@ -65,7 +65,9 @@ class Sessions:
 
     def _is_alive(self, session: Session) -> bool:
         now = self._clock()
-        return now - session.last_used < self._idle_seconds and now - session.started < LONGEST_SESSION_SECONDS
+        return (
+            now - session.last_used < self._idle_seconds and now - session.started < LONGEST_SESSION_SECONDS
+        )
 
 
 class _Try(NamedTuple):

@@ -27,7 +27,9 @@ from milterd.store.tallies import MISSED, RESCUED, day_of
 
 ADMINISTRATOR = "admin@example.org"
 USERS = ("alice@example.org", "bob@example.org", "chen@example.org", "dana@example.org", ADMINISTRATOR)
-FINDINGS = [Finding("advice", "demo", "no mail server is connected", "to filter your own mail, run: milterd init")]
+FINDINGS = [
+    Finding("advice", "demo", "no mail server is connected", "to filter your own mail, run: milterd init")
+]
 
 _HOUR, _DAY = 3600, 86_400
 _DAYS = 14
@@ -133,9 +135,13 @@ def _arrivals(now: float) -> Iterator[tuple[float, str, Label, bytes]]:
             is_weekend = time.localtime(now - day * _DAY).tm_wday >= 5
             ham, spam = chance.randint(2, 4) if is_weekend else chance.randint(5, 10), chance.randint(1, 4)
             for label in [Label.HAM] * ham + [Label.SPAM] * spam:
-                yield now - (day + chance.random() * 0.9) * _DAY, user, label, everyday_mail(chance, label, user)
+                yield (
+                    now - (day + chance.random() * 0.9) * _DAY,
+                    user,
+                    label,
+                    everyday_mail(chance, label, user),
+                )
         for name, label in (("missed", Label.SPAM), ("directory", Label.SPAM), ("bank", Label.HAM)):
             yield named(name, user, label, chance.uniform(1, _DAYS - 2) * _DAY)
-        # Left for the visitor: good mail to rescue, and a campaign to sweep.
-        yield named("raffle", user, Label.HAM, 0.1 * _HOUR)
-        yield named("campaign", user, Label.SPAM, _HOUR)
+        yield named("campaign", user, Label.SPAM, chance.uniform(1, 6) * _HOUR)  # for the visitor to sweep
+    yield named("raffle", USERS[0], Label.HAM, 0)  # and to rescue
