@@ -21,6 +21,10 @@ class NoStoreError(StoreError):
     """There is no store where the settings say."""
 
 
+class StoreAccessError(StoreError):
+    """The file's permissions, or its disk, stand in the way."""
+
+
 class NewerStoreError(StoreError):
     """A later release wrote the store."""
 

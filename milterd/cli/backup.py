@@ -23,6 +23,6 @@ def backup(file: Path) -> None:
     Examples:
       milterd backup /var/backups/milterd.db
     """
-    with closing(connect_existing(current_config().store)) as live:
+    with closing(connect_existing(current_config().store, to_read=True)) as live:
         back_up(live, file)
     click.echo(printable(f"Wrote {file}: {file.stat().st_size / 1e6:,.1f} MB"))

@@ -1,9 +1,8 @@
-"""The one process that serves no mail: it runs the learner, expires old lessons, and answers Prometheus.
+"""The process that runs the learner and the sweep, expires old lessons, and answers Prometheus.
 
 With no learner and no metrics it would only sleep, so then the supervisor starts it for each expiry.
 """
 
-import signal
 import socket
 import threading
 from collections.abc import Callable, Sequence
@@ -13,9 +12,12 @@ from functools import partial
 import structlog
 
 from milterd.config import Config
-from milterd.errors import MilterdError
+from milterd.daemon.child import when_dismissed
+from milterd.daemon.chores import Chore, Chores, in_background
+from milterd.daemon.preflight import Checked
 from milterd.filter import Filter
-from milterd.metrics import Metrics
+from milterd.metrics import Meter, Metrics
+from milterd.store.copy import remove_partial_copies
 
 log = structlog.get_logger()
 
@@ -23,7 +25,7 @@ FIRST_EXPIRY_SECONDS = 300
 EXPIRY_SECONDS = 3600
 
 _RETRY_SECONDS = 10
-_STOP_SECONDS = 5  # the store commits whole or not at all, so work that is cut short loses nothing
+_STOP_SECONDS = 5
 _SCRAPE_SECONDS = 5
 
 
@@ -32,77 +34,71 @@ def is_resident(config: Config) -> bool:
 
 
 def run_background(
-    config: Config, scraped: Sequence[socket.socket], metrics: Metrics, supervisor: socket.socket
+    checked: Checked,
+    scraped: Sequence[socket.socket],
+    metrics: Metrics,
+    meter: Meter,
+    supervisor: socket.socket,
 ) -> None:
-    """Returns on SIGTERM, when the supervisor has died, or after one expiry unless it `is_resident`."""
-    stop = threading.Event()
-
-    def leave(*_: object) -> None:
-        supervisor.shutdown(socket.SHUT_RD)
-
-    def expire_and_leave() -> None:
-        _attempt("expiry", partial(_open_and_expire, config))
-        leave()
-
-    signal.signal(signal.SIGTERM, leave)
+    """Returns when it is dismissed, or after one expiry unless it `is_resident`."""
+    stop = when_dismissed(supervisor)
     for listening in scraped:
-        _start(partial(_answer_scrapes, listening, metrics))
-    chores = _start(partial(keep_house, config, stop) if is_resident(config) else expire_and_leave)
-    with suppress(OSError):
-        supervisor.recv(1)
-    stop.set()
-    chores.join(_STOP_SECONDS)
+        in_background(_answer_scrapes, listening, metrics)
 
+    def open_and_expire() -> None:
+        with checked.open_filter() as filter:  # closing it lets another host, or `sync`, lead
+            _expire(filter)
 
-def keep_house(config: Config, stop: threading.Event, first_expiry: float = FIRST_EXPIRY_SECONDS) -> None:
-    """Learn and expire until `stop` is set, whatever fails on the way."""
-    if config.imap:
-        _keep_trying("the learner", stop, 0, _RETRY_SECONDS, partial(_learn, config, stop, first_expiry))
+    def once() -> None:
+        chore.attempt(meter)
+        stop.set()
+
+    if checked.config.imap:
+        learn = partial(_learn, checked, meter, stop)
+        chore = Chore("run the learner", learn, _RETRY_SECONDS, fault="learner")
     else:
-        _keep_trying("expiry", stop, first_expiry, EXPIRY_SECONDS, partial(_open_and_expire, config))
+        chore = _expiry(open_and_expire)
+    if is_resident(checked.config):
+        chores = Chores(meter, chore, stop=stop)
+        stop.wait()
+        chores.stop(_STOP_SECONDS)
+    else:
+        in_background(once)
+        stop.wait()
 
 
-def _learn(config: Config, stop: threading.Event, first_expiry: float) -> None:
+def _learn(checked: Checked, meter: Meter, stop: threading.Event) -> None:
     from milterd.junk.learner import run_learner  # IMAPClient is loaded only where it is used
 
-    with Filter.open(config, download=False) as filter:
-        ended = threading.Event()
-        expiry = _start(
-            partial(_keep_trying, "expiry", ended, first_expiry, EXPIRY_SECONDS, partial(_expire, filter))
-        )
+    config = checked.config
+    with checked.open_filter() as filter:
+        beside = [checked.rules.chore(lambda: filter), _expiry(partial(_expire, filter))]
+        if config.sweep.automatic:
+            seconds = config.sweep.interval
+            beside.append(Chore("sweep", partial(_sweep, filter, stop), seconds, seconds, fault="learner"))
+        chores = Chores(meter, *beside)
         try:
             run_learner(config, filter, stop)
         finally:
-            ended.set()
-            expiry.join()
+            chores.stop(_STOP_SECONDS)
 
 
-def _open_and_expire(config: Config) -> None:
-    with Filter.open(config, download=False) as filter:  # closing it lets another host, or `sync`, lead
-        _expire(filter)
+def _expiry(work: Callable[[], None]) -> Chore:
+    return Chore("expire old lessons", work, EXPIRY_SECONDS, first_after=FIRST_EXPIRY_SECONDS)
 
 
 def _expire(filter: Filter) -> None:
+    if path := filter.config.store.path:
+        remove_partial_copies(path.parent)
     if filter.store.lead() and (expired := filter.expire()):
         log.info("expired old lessons", lessons=expired)
 
 
-def _keep_trying(
-    name: str, stop: threading.Event, first: float, every: float, work: Callable[[], None]
-) -> None:
-    delay = first
-    while not stop.wait(delay):
-        delay = every
-        _attempt(name, work)
+def _sweep(filter: Filter, stop: threading.Event) -> None:
+    from milterd.admin.sweep import sweep_automatically
 
-
-def _attempt(name: str, work: Callable[[], None]) -> None:
-    try:
-        work()
-    except MilterdError as error:
-        log.error(f"{name} failed, and will be tried again", cause=str(error))
-    except Exception:
-        log.exception(f"{name} failed, and will be tried again")
+    if filter.store.lead():
+        sweep_automatically(filter.config, filter, stop)
 
 
 def _answer_scrapes(listening: socket.socket, metrics: Metrics) -> None:
@@ -120,10 +116,4 @@ def _answer_scrapes(listening: socket.socket, metrics: Metrics) -> None:
     listening.setblocking(True)
     while True:
         with suppress(OSError):
-            _start(partial(answer, listening.accept()[0]))
-
-
-def _start(work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    return thread
+            in_background(answer, listening.accept()[0])

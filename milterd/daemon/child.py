@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,11 +12,13 @@ from typing import Literal, NoReturn
 
 import structlog
 
+from milterd.config import Config
 from milterd.errors import MilterdError
+from milterd.logs import flush_log
 
 log = structlog.get_logger()
 
-Role = Literal["worker", "background"]
+Role = Literal["worker", "background", "web"]
 
 SUPERVISOR_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD)
 CLEAN_EXIT = "exit status 0"
@@ -28,6 +31,7 @@ class Child:
     channel: socket.socket
     #: Its row of the metrics.
     row: int
+    config: Config
     #: The last byte that it sent. Empty until it is serving.
     state: bytes = b""
     #: It was told to go, so it is not replaced.
@@ -58,18 +62,36 @@ class Child:
 
 
 def fork(
-    role: Role, row: int, work: Callable[[socket.socket], None], private: Iterable[socket.socket]
+    role: Role,
+    row: int,
+    config: Config,
+    work: Callable[[socket.socket], None],
+    private: Iterable[socket.socket],
 ) -> Child:
     """Run `work` in a new process, which gets no copy of the `private` sockets."""
     ours, theirs = socket.socketpair()
     signal.pthread_sigmask(signal.SIG_BLOCK, SUPERVISOR_SIGNALS)  # until the child has dropped our handlers
     try:
         if pid := os.fork():
-            return Child(role, pid, ours, row)
+            return Child(role, pid, ours, row, config)
         _become_child(work, theirs, [ours, *private])
     finally:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SUPERVISOR_SIGNALS)
         theirs.close()
+
+
+def when_dismissed(supervisor: socket.socket) -> threading.Event:
+    """In a child: an event that is set on SIGTERM, or when the supervisor has died."""
+    dismissed = threading.Event()
+
+    def watch() -> None:
+        with suppress(OSError):
+            supervisor.recv(1)
+        dismissed.set()
+
+    signal.signal(signal.SIGTERM, lambda *_: supervisor.shutdown(socket.SHUT_RD))
+    threading.Thread(target=watch, daemon=True).start()
+    return dismissed
 
 
 def _become_child(
@@ -93,4 +115,5 @@ def _become_child(
     except BaseException:
         log.exception("a process cannot go on")
     finally:
+        flush_log()
         os._exit(status)  # never back into the supervisor's code, and with no wait for a hung thread

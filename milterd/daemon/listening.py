@@ -19,9 +19,13 @@ class Listening:
         self._passed = list(passed)
         self._bound: dict[Endpoint, list[socket.socket]] = {}
 
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        return list(self._bound)
+
     def open(self, endpoints: Collection[Endpoint]) -> None:
         """Listen on all of them too, or raise MilterdError and change nothing."""
-        before = set(self._bound)
+        before = self.endpoints
         try:
             for endpoint in endpoints:
                 if not self.sockets(endpoint):

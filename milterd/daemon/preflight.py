@@ -1,7 +1,7 @@
 """Read and check every file that serving needs, before any worker starts.
 
-Workers inherit the aliases and certificates, so one that replaces a dead worker starts even if those files
-have been broken since. It reads the rules itself, and delivers unscored until they load.
+Children inherit the rules, aliases and certificates. So one that replaces a dead child starts even if those
+files have been broken since.
 """
 
 from collections.abc import Mapping
@@ -11,18 +11,27 @@ from milterd.addresses import Mailboxes
 from milterd.config import Config
 from milterd.config.endpoint import Endpoint
 from milterd.config.serving import Listener
+from milterd.daemon.rules import LastGoodRules
 from milterd.errors import ConfigError
-from milterd.features.rules import load_rules
+from milterd.filter import Filter
+from milterd.store.connect import require_store
 from milterd.transport import Certificate
 
 
 @dataclass(frozen=True)
 class Checked:
     config: Config
-    #: Everything to listen on: the doors, and the metrics.
+    #: Everything to listen on: the doors, the metrics and the web pages.
     endpoints: list[Endpoint]
     mailboxes: Mailboxes
     certificates: Mapping[Listener, Certificate]
+    rules: LastGoodRules
+
+    def open_filter(self, *, may_create: bool = False, read_only: bool = False) -> Filter:
+        """By default a missing store is an error, because an empty one would hide that it was lost."""
+        if not may_create:
+            require_store(self.config.store)
+        return Filter.open(self.config, create=not read_only, download=False)
 
 
 def check_servable(config: Config) -> Checked:
@@ -31,13 +40,14 @@ def check_servable(config: Config) -> Checked:
     if not config.listen and not config.imap:
         raise ConfigError(f"{where}: nothing to serve: there is no [[listen]]; `milterd init` writes one")
     endpoints = [listener.address for listener in config.listen]
-    if config.metrics.address:
-        endpoints.append(config.metrics.address)
+    endpoints += filter(None, [config.metrics.address, config.web.address])
     for endpoint in endpoints:
         if endpoints.count(endpoint) > 1:
             raise ConfigError(f"{where}: {endpoint} is the address of two listeners")
-    load_rules(config.rules)
+    rules = LastGoodRules(config.rules)
+    if config.web.address and config.web.certificate:
+        Certificate(config.web.certificate, config.web.key)
     certificates = {
         door: Certificate(door.certificate, door.key) for door in config.listen if door.certificate
     }
-    return Checked(config, endpoints, Mailboxes(config.addresses), certificates)
+    return Checked(config, endpoints, Mailboxes(config.addresses), certificates, rules)

@@ -1,27 +1,26 @@
-"""A worker's blocking chores, on threads: open the store, follow it, follow edited files, and save tallies.
+"""A worker's blocking chores: open the store, follow it, follow edited files, save tallies and the history.
 
-Mail never waits for these. Until the store opens, mail is delivered unscored; if it fails later, the counts
-in memory go on serving. Each failure is logged once, and tried again.
+Mail never waits for these. Until the store opens, mail is delivered unscored; if it fails later, or is
+removed, the counts in memory go on serving.
 """
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import structlog
 
-from milterd.errors import ConfigError, MilterdError, StoreError
-from milterd.filter import Filter
+from milterd.daemon.chores import Chore, Chores
+from milterd.daemon.preflight import Checked
+from milterd.errors import StoreError
 from milterd.store import Store
+from milterd.store.connect import require_store
 from milterd.transport import Scanner
 
 log = structlog.get_logger()
 
-_REFRESH_SECONDS = 0.25
-_RETRY_SECONDS = 2
-_FILES_SECONDS = 1
-_TALLY_SECONDS = 3
-_LAST_TALLY_SECONDS = 10
+_LAST_SAVE_SECONDS = 10
 # Scored before any mail, which would wait for what is loaded on first use, such as the Public Suffix List.
 _WARM_UP = (
     b"From: a@example.org\r\nSubject: =?latin1?q?=E9?=\r\nContent-Type: text/html\r\n\r\n"
@@ -30,73 +29,64 @@ _WARM_UP = (
 
 
 class Upkeep:
-    def __init__(self, scanner: Scanner) -> None:
+    def __init__(self, checked: Checked, scanner: Scanner, *, may_create: bool) -> None:
+        """Without `may_create`, a missing store is a fault, and no empty one takes its place."""
         #: Set once the first attempt to open the store has ended, well or badly.
         self.has_tried = threading.Event()
-        self._scanner = scanner
-        self._stopping = threading.Event()
+        self._checked, self._scanner, self._may_create = checked, scanner, may_create
+        self._is_open = self._has_failed = False
         self._unsaved: Counter[tuple[str, str, str]] = Counter()
-        self._repeat(_REFRESH_SECONDS, "the store", self._follow_store)
-        self._repeat(_FILES_SECONDS, "the rules", self._follow_rules)
-        self._repeat(_FILES_SECONDS, "the aliases", self._follow_aliases)
-        self._tallying = self._repeat(_TALLY_SECONDS, "the tallies", self._save_tallies, at_the_end=True)
+        self._writer: Store | None = None
+        self._writer_lock = threading.Lock()
+        self._chores = Chores(
+            scanner.meter,
+            Chore("use the store", self._follow_store, seconds=0.25),
+            checked.rules.chore(lambda: scanner.filter),
+            Chore("update the aliases; the old ones stay", self._follow_aliases, seconds=1, fault=None),
+            Chore("save the tallies", self._save_tallies, seconds=3, is_done_last=True),
+            Chore("save the history", self._save_history, seconds=0.5, is_done_last=True),
+            Chore("expire the history", self._expire_history, seconds=3600, first_after=1),
+        )
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._tallying.join(_LAST_TALLY_SECONDS)
-
-    def _repeat(
-        self, seconds: float, subject: str, chore: Callable[[], None], *, at_the_end: bool = False
-    ) -> threading.Thread:
-        def repeat() -> None:
-            trouble = self._attempt(subject, chore, "")
-            while not self._stopping.wait(max(seconds, _RETRY_SECONDS) if trouble else seconds):
-                trouble = self._attempt(subject, chore, trouble)
-            if at_the_end:
-                self._attempt(subject, chore, trouble)
-
-        thread = threading.Thread(target=repeat, name=subject, daemon=True)
-        thread.start()
-        return thread
-
-    def _attempt(self, subject: str, chore: Callable[[], None], known_trouble: str) -> str:
-        try:
-            chore()
-        except Exception as error:
-            trouble = str(error) or repr(error)
-            if trouble != known_trouble:
-                details = {} if isinstance(error, MilterdError) else {"exc_info": error}
-                effect = "scoring goes on as before" if self._scanner.filter else "mail is delivered unscored"
-                log.error(f"cannot update {subject}; {effect}", cause=trouble, **details)
-                if not isinstance(error, ConfigError):
-                    self._scanner.meter.fault("store")
-            return trouble
-        if known_trouble and subject == "the store":
-            log.info("the store works again")
-        return ""
+        self._chores.stop(_LAST_SAVE_SECONDS, wait_for_all=False)
 
     def _follow_store(self) -> None:
-        filter = self._scanner.filter
-        if filter is None:
-            self._open()
-            return
         try:
-            filter.refresh()
-        except StoreError:
-            self._open()  # the file may have been restored from a backup
-            filter.close()
-            raise
-
-    def _open(self) -> None:
-        try:
-            filter = self._scanner.filter = Filter.open(self._scanner.config, download=False)
-            filter.headers(reading := filter.read(_WARM_UP), filter.score(reading))
+            self._refresh_or_open()
+        except StoreError as error:
+            self._has_failed = True
+            effect = "scoring goes on from memory" if self._scanner.filter else "mail is delivered unscored"
+            raise StoreError(f"{error}; {effect}") from None
         finally:
             self.has_tried.set()
+        if self._has_failed:
+            self._has_failed = False
+            log.info("the store works again")
 
-    def _follow_rules(self) -> None:
-        if (filter := self._scanner.filter) and filter.reload_rules():
-            log.info("read the changed rules", rules=len(filter.rules.rules))
+    def _refresh_or_open(self) -> None:
+        if self._is_open and self._scanner.filter:
+            try:
+                self._scanner.filter.refresh()
+            except StoreError:
+                self._is_open = False  # the file may have been restored from a backup
+                raise
+            return
+        try:
+            self._open(read_only=False)
+            self._is_open, self._may_create = True, False
+        except StoreError:
+            if not self._scanner.filter:
+                with suppress(StoreError):  # a full disk can still be read
+                    self._open(read_only=True)
+            raise
+
+    def _open(self, *, read_only: bool) -> None:
+        filter = self._checked.open_filter(may_create=self._may_create and not read_only, read_only=read_only)
+        old, self._scanner.filter = self._scanner.filter, filter
+        if old:
+            old.close()
+        filter.headers(reading := filter.read(_WARM_UP), filter.score(reading))
 
     def _follow_aliases(self) -> None:
         if self._scanner.mailboxes.refresh():
@@ -104,8 +94,33 @@ class Upkeep:
 
     def _save_tallies(self) -> None:
         self._unsaved += self._scanner.take_tallies()
-        if self._unsaved and self._scanner.filter:
-            # Not the filter's connection: waiting for a long writer would keep it from reading.
-            with Store.open(self._scanner.config.store) as store:
+        if self._unsaved and self._is_open:
+            with self._writing() as store:
                 store.tallies.add(self._unsaved)
             self._unsaved = Counter()
+
+    def _save_history(self) -> None:
+        if self._scanner.recorder.is_waiting and self._is_open:
+            with self._writing() as store:
+                self._scanner.recorder.save(store)
+
+    def _expire_history(self) -> None:
+        self.has_tried.wait()
+        if self._is_open:
+            with self._writing() as store:
+                store.history.expire(self._checked.config.history)
+
+    @contextmanager
+    def _writing(self) -> Iterator[Store]:
+        """Not the filter's connection: waiting for a long writer would keep that from reading."""
+        with self._writer_lock:
+            if self._writer:
+                try:
+                    self._writer.require_current()
+                except StoreError:
+                    self._writer.close()
+                    self._writer = None
+            if not self._writer:
+                require_store(self._checked.config.store)
+                self._writer = Store.open(self._checked.config.store)
+            yield self._writer

@@ -31,10 +31,12 @@ _HEARTBEAT_SECONDS = 2
 Sockets = Mapping[Endpoint, Sequence[socket.socket]]
 
 
-def run_worker(checked: Checked, sockets: Sockets, meter: Meter, supervisor: socket.socket) -> None:
+def run_worker(
+    checked: Checked, sockets: Sockets, meter: Meter, supervisor: socket.socket, *, may_create: bool
+) -> None:
     """While the loop turns, it keeps sending `SCORING` or `NOT_SCORING` to `supervisor`."""
     scanner = Scanner(checked.config, None, meter, checked.mailboxes)
-    upkeep = Upkeep(scanner)
+    upkeep = Upkeep(checked, scanner, may_create=may_create)
     upkeep.has_tried.wait(_STORE_WAIT_SECONDS)
     gc.freeze()  # what is loaded by now stays, so collections need not walk it
     uvloop.new_event_loop().run_until_complete(_serve(checked, scanner, sockets, supervisor))

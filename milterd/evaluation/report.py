@@ -2,6 +2,7 @@
 
 import base64
 import html
+import re
 from collections.abc import Iterator, Sequence
 
 from milterd.errors import MilterdError
@@ -13,6 +14,10 @@ try:
     from milterd.evaluation.charts import Chart, charts
 except ImportError as error:
     raise MilterdError(f"--report needs {error.name}: pip install '.[report]'") from None
+
+# What steers a terminal, or makes text read backwards; and bytes that were not UTF-8.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -75,8 +80,8 @@ def page(runs: Sequence[Run], summaries: Sequence[Summary], difference: Differen
 
 
 def _text(text: str) -> str:
-    """<bdi> keeps right-to-left marks in mail from reordering the page around them."""
-    return f"<bdi>{html.escape(text)}</bdi>"
+    """<bdi> keeps right-to-left text from reordering the page around it."""
+    return f"<bdi>{html.escape(_CONTROLS.sub(_REPLACEMENT, text))}</bdi>"
 
 
 def _paragraph(text: str) -> str:

@@ -30,7 +30,7 @@ _CONNECTED_BYTE = 128
 
 def open_existing(settings: StoreSettings) -> Store:
     """For reading. Unlike `Store.open`, it does not take a missing store for an empty one."""
-    return Store.reading(connect_existing(settings))
+    return Store.reading(connect_existing(settings, to_read=True))
 
 
 def copy_store(source: Store, target: Store) -> None:

@@ -1,5 +1,6 @@
 """A store in PostgreSQL, which several hosts share. A lost connection is made again on next use."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
@@ -7,7 +8,7 @@ from typing import Any, ClassVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from milterd.errors import StoreError
+from milterd.errors import StoreError, cause_of
 from milterd.store.database import Database, Row
 from milterd.store.upgrade import steps_applied, tables_after
 
@@ -21,6 +22,8 @@ _DEFAULTS = {
     "keepalives_interval": 5,
     "application_name": "milterd",
 }
+# PostgreSQL's appendix A: connections, transactions, logins, privileges, resources, locks and the operator.
+_CLASSES_THAT_QUOTE_NO_VALUE = ("08", "25", "28", "3D", "3F", "40", "42", "53", "55", "57", "58")
 # Or a database in SQL_ASCII would give bytes for text.
 _ALWAYS = {"client_encoding": "UTF8"}
 
@@ -35,12 +38,7 @@ class PostgresDatabase(Database):
 
     def __init__(self, url: str) -> None:
         super().__init__()
-        try:
-            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | _ALWAYS
-        except psycopg.Error:
-            raise StoreError(
-                "store: url is not a valid PostgreSQL URL"
-            ) from None  # the cause quotes the password
+        self._options: dict[str, Any] = _DEFAULTS | _parsed(url) | _ALWAYS
         self.name = f"postgresql://{self._options.get('host', '')}/{self._options.get('dbname', '')}"
         self._connection: psycopg.Connection[Row] | None = None
         self._leading = False
@@ -59,7 +57,7 @@ class PostgresDatabase(Database):
                 with self._connection.cursor(binary=True) as cursor:
                     yield cursor
             except psycopg.Error as error:
-                raise StoreError(f"{self.name}: {' '.join(str(error).split())}") from error
+                raise StoreError(f"{self.name}: {_cause(error)}") from error
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         with self._cursor() as cursor:
@@ -122,3 +120,24 @@ class PostgresDatabase(Database):
     def close(self) -> None:
         if self._connection:
             self._connection.close()
+
+
+def _parsed(url: str) -> dict[str, Any]:
+    # libpq would take the rest of such a password for the host or the database, and print it in every error.
+    if "@" not in re.sub(r"^[^@/]*@", "", url.partition("://")[2]).partition("?")[0]:
+        with suppress(psycopg.Error):  # its text quotes the password
+            options = conninfo_to_dict(url)
+            if re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
+                return options
+    raise StoreError(
+        "store: url is not a valid PostgreSQL URL; in a password, write / as %2F, @ as %40 and % as %25"
+    )
+
+
+def _cause(error: psycopg.Error) -> str:
+    """Without the server's details, and without its words about a value, since those quote rows."""
+    if isinstance(error, psycopg.OperationalError) and not error.sqlstate:  # of the connection
+        return " ".join(str(error).split())
+    if error.sqlstate and error.sqlstate[:2] in _CLASSES_THAT_QUOTE_NO_VALUE:
+        return error.diag.message_primary or cause_of(error)
+    return cause_of(error)

@@ -5,15 +5,16 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar
 
-from milterd.errors import StoreError
+from milterd.errors import StoreAccessError, StoreError, cause_of
 from milterd.store.database import Database, ReplacedError, Row
 
 _SECONDS_TO_WAIT_FOR_A_WRITER = 120
 _TRIES_FOR_WAL = 50
+_NO_ACCESS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
 
 def create_private(path: Path) -> int:
@@ -28,10 +29,21 @@ def create_private(path: Path) -> int:
     return descriptor
 
 
+def inode_of(path: Path) -> int | None:
+    """None if there is no file, or an empty one."""
+    try:
+        file = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise StoreAccessError(f"{path}: {cause_of(error)}") from None
+    return file.st_ino if file.st_size else None
+
+
 class SqliteDatabase(Database):
     TYPES: ClassVar[Mapping[type, str]] = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
 
-    def __init__(self, path: Path | None, *, copy_of: str = "") -> None:
+    def __init__(self, path: Path | None, *, copy_of: str = "", to_read: bool = False) -> None:
         """With no path the store lives in memory, or in a nameless file if it is to be a copy of another."""
         super().__init__()
         self.name = str(path or copy_of or "the scratch store")
@@ -41,19 +53,15 @@ class SqliteDatabase(Database):
             if path and not path.exists():
                 path.parent.mkdir(0o700, parents=True, exist_ok=True)
                 os.close(create_private(path))
-            self._connection = sqlite3.connect(
-                path or ("" if copy_of else ":memory:"),
-                timeout=_SECONDS_TO_WAIT_FOR_A_WRITER,
-                isolation_level=None,
-                check_same_thread=False,
-            )
-            self._file = self._file_now()
-            self._connection.execute("PRAGMA secure_delete = ON")  # not every build's default
-
-    def _file_now(self) -> int | None:
-        with suppress(FileNotFoundError):
-            return self._path.stat().st_ino if self._path else None
-        return None
+            self._inode = path.stat().st_ino if path else None
+            try:
+                self._connection = _connect(path or ("" if copy_of else ":memory:"))
+            except sqlite3.OperationalError as error:
+                is_at_rest = path and not inode_of(Path(f"{path}-wal"))
+                if not (path and to_read and is_at_rest and error.sqlite_errorcode & 0xFF in _NO_ACCESS):
+                    raise
+                # Even a reader makes a -shm file, which a full or read-only disk refuses.
+                self._connection = _connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -61,9 +69,12 @@ class SqliteDatabase(Database):
             with self.lock:
                 yield
         except sqlite3.Error as error:
-            raise StoreError(f"{self.name}: {error}") from error
+            code = getattr(error, "sqlite_errorcode", 0)
+            kind = StoreAccessError if code & 0xFF in _NO_ACCESS else StoreError
+            # SQLite's own words name tables and columns. Those of Python's module can quote a row.
+            raise kind(f"{self.name}: {str(error) if code else cause_of(error)}") from error
         except OSError as error:
-            raise StoreError(f"{error.filename or self.name}: {error.strerror}") from error
+            raise StoreAccessError(f"{error.filename or self.name}: {cause_of(error)}") from error
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         with self._errors():
@@ -74,9 +85,9 @@ class SqliteDatabase(Database):
             self._connection.executemany(sql, rows)
 
     def _begin(self, *, write: bool) -> None:
-        with self._errors():
-            if self._file != self._file_now():  # SQLite would go on with the old one, unseen by anyone else
-                raise ReplacedError(self.name)
+        # SQLite would go on with the old file, unseen by anyone else.
+        if self._path and inode_of(self._path) != self._inode:
+            raise ReplacedError(self.name)
         if write:
             self.query("PRAGMA journal_size_limit = 16000000")
         self.query("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -134,3 +145,16 @@ class SqliteDatabase(Database):
         self.resign()
         with self._errors():
             self._connection.close()
+
+
+def _connect(name: Path | str, *, uri: bool = False) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        name, timeout=_SECONDS_TO_WAIT_FOR_A_WRITER, isolation_level=None, check_same_thread=False, uri=uri
+    )
+    try:
+        connection.execute("PRAGMA secure_delete = ON")  # not every build's default
+        connection.execute("PRAGMA schema_version")  # the first read, which may fail
+    except BaseException:
+        connection.close()
+        raise
+    return connection

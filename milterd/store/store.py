@@ -45,7 +45,7 @@ class Store:
             wipe_after_upgrade(store.database)
             return store
         try:
-            return cls.reading(connect_existing(settings))
+            return cls.reading(connect_existing(settings, to_read=True))
         except NoStoreError:
             return cls(SqliteDatabase(None))
 
@@ -69,10 +69,14 @@ class Store:
             if table.user_column:
                 self.database.query(f"DELETE FROM {name} WHERE {table.user_column} = ?", [user])
 
+    def require_current(self) -> None:
+        """Raises ReplacedError if the store was removed, replaced or upgraded since it was opened."""
+        with self.database.transaction(write=False):
+            self.ledger.position()
+
     def lead(self) -> bool:
         """Take or keep the lock that only one learner holds, across processes and hosts."""
-        with self.database.transaction(write=False):
-            self.ledger.position()  # a store that was replaced has no leader
+        self.require_current()
         return self.database.lead()
 
     def resign(self) -> None:

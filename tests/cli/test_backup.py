@@ -106,6 +106,17 @@ def test_a_backup_replaces_nothing_but_a_backup(live, target, cause):
     assert {path: path.read_bytes() for path in live.iterdir()} == before
 
 
+def test_what_a_killed_backup_left_goes_with_the_next_one(live):
+    kill = "from milterd.store import copy; import os; copy.damage = lambda _: os.kill(os.getpid(), 9)"
+    program = f"{kill}; from milterd.cli import main; main()"
+    assert subprocess.run([sys.executable, "-c", program, "backup", "monday.db"], cwd=live).returncode == -9
+    assert list(live.glob(".*.partial"))
+    (older := live / ".sunday.db.0123abcd.partial").touch()
+    os.utime(older, (0, 0))
+    milterd(live, "backup", "tuesday.db")
+    assert not list(live.glob(".*"))
+
+
 def test_a_missing_or_damaged_store_never_replaces_a_good_backup(live):
     milterd(live, "backup", "saved.db")
     milterd(live, "backup", "saved.db")

@@ -1,28 +1,26 @@
-import dataclasses
-import threading
-
 from milterd.config import load_config
-from milterd.config.scoring import StoreSettings
-from milterd.daemon.background import keep_house
 from milterd.filter import Filter, Label
-from tests.rigs.daemon import Daemon, door_toml
-from tests.rigs.doors import OFFLINE, letter
+from tests.rigs.daemon import Daemon, door_toml, hurried
+from tests.rigs.doors import letter
 from tests.rigs.dovecot import Dovecot
 from tests.rigs.ports import free_port, wait_for
 
 
 def test_old_lessons_expire_and_the_lead_is_given_back(tmp_path):
-    config = dataclasses.replace(OFFLINE, store=StoreSettings(tmp_path / "counts.db", max_lessons=10))
-    stop = threading.Event()
-    with Filter.open(config) as filter:
+    daemon = Daemon(
+        tmp_path,
+        f'[store]\nmax_lessons = 10\n[metrics]\naddress = "127.0.0.1:{free_port()}"\n'
+        + door_toml("milter", free_port()),
+    )
+    with Filter.open(load_config(daemon.config)) as filter:
         for n in range(20):
             filter.learn(letter(subject=f"Number {n}"), Label(n % 2))
-        housekeeper = threading.Thread(target=keep_house, args=(config, stop, 0), daemon=True)
-        housekeeper.start()
-        wait_for(lambda: len(filter.store.ledger.all_live()) <= 10)
-        assert wait_for(filter.store.lead)
-    stop.set()
-    housekeeper.join()
+        daemon.start(hurried("background.FIRST_EXPIRY_SECONDS", 0))
+        try:
+            wait_for(lambda: len(filter.store.ledger.all_live()) <= 10)
+            assert wait_for(filter.store.lead)
+        finally:
+            daemon.kill()
 
 
 def test_the_daemon_learns_from_a_mailbox(tmp_path):

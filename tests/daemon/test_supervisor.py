@@ -3,17 +3,16 @@ import signal
 import socket
 import subprocess
 import sys
-import urllib.request
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from milterd.config import load_config
 from milterd.filter import Filter, Label
 from milterd.store import Store
-from tests.rigs.daemon import Daemon, door_toml
+from tests.rigs.command import milterd
+from tests.rigs.daemon import Daemon, door_toml, hurried, scrape
 from tests.rigs.doors import ALICE, MILTER_HELLO, ask_milter, connect, letter, milter_packets, send, values_of
 from tests.rigs.ports import free_port, is_listening, wait_for
 from tests.rigs.sink import Sink
@@ -32,21 +31,6 @@ def port():
 
 def is_gone(process):
     return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-
-
-def hurried(constant, seconds):
-    """A wrapper that runs the daemon with one of the supervisor's times changed."""
-    change = f"from milterd.daemon import supervisor; supervisor.{constant} = {seconds}"
-    program = f"{change}; from milterd.cli import main; main()"
-    return ["sh", "-c", f'shift 3; exec "{sys.executable}" -c "{program}" "$@"', "sh"]
-
-
-def scrape(port):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        f"http://127.0.0.1:{port}/metrics"
-    ) as page:
-        families = text_string_to_metric_families(page.read().decode())
-    return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
 
 
 def test_sigterm_finishes_the_message_in_hand_and_saves_its_tally(tmp_path, sink, port):
@@ -83,26 +67,26 @@ def test_dead_children_are_replaced_and_the_metrics_of_all_workers_add_up(tmp_pa
     assert samples["milterd_faults_total", "process_died"] == 3
 
 
-def test_a_worker_is_replaced_even_after_the_alias_file_was_broken(tmp_path, port):
+def test_a_worker_is_replaced_even_after_the_alias_file_was_removed(tmp_path, port):
     (tmp_path / "virtual").write_text(f"sales@example.org {ALICE}\n")
     with Daemon(tmp_path, '[addresses]\naliases = "virtual"\n' + door_toml("milter", port)) as daemon:
-        (tmp_path / "virtual").write_text("lonely\n")
+        (tmp_path / "virtual").unlink()
         children = daemon.children()
         for child in children:
             child.kill()
         wait_for(lambda: all(map(is_gone, children)))
         assert ask_milter(port, milter_packets(letter(), ["sales@example.org"]))
-        assert f"model={ALICE}" in daemon.log()
+        daemon.wait_for_log(f"model={ALICE}")
 
 
 def test_a_worker_that_hangs_is_replaced(tmp_path, port):
     daemon = Daemon(tmp_path, door_toml("milter", port))
-    daemon.start(hurried("HUNG_SECONDS", 5))
+    daemon.start(hurried("supervisor.HUNG_SECONDS", 5))
     try:
         for child in daemon.children():
             child.suspend()
         assert ask_milter(port, milter_packets(letter()))
-        assert "killing a worker that hangs" in daemon.log()
+        daemon.wait_for_log("killing a worker that hangs")
     finally:
         daemon.kill()
 
@@ -112,7 +96,7 @@ def test_with_no_learner_and_no_metrics_a_process_lives_only_while_it_expires(tm
     with Filter.open(load_config(daemon.config)) as filter:
         for n in range(20):
             filter.learn(letter(subject=f"Number {n}"), Label(n % 2))
-    daemon.start(hurried("FIRST_EXPIRY_SECONDS", 0))
+    daemon.start(hurried("supervisor.FIRST_EXPIRY_SECONDS", 0))
     try:
         daemon.wait_for_log("expired old lessons")
         wait_for(lambda: len(daemon.children()) == 1)
@@ -150,9 +134,59 @@ def test_sighup_takes_a_good_configuration_and_keeps_sessions_and_refuses_a_bad_
         daemon.configure('[log]\nformat = "json"\n' + door_toml("milter", other))
         assert daemon.reload()
         assert "X-Spam-Probability" in ask_milter(other, milter_packets(letter()))
-        assert '"door": "milter"' in daemon.log()
+        daemon.wait_for_log('"door": "milter"')
         wait_for(lambda: not is_listening(port))
         assert session.sendmail("", [ALICE], letter()) == {}
+
+
+def test_the_reload_command_waits_and_fails_with_the_cause(tmp_path, sink, port):
+    with Daemon(tmp_path, door_toml("milter", port)) as daemon:
+        for wrong, cause in (("[[listen", "milterd.toml"), (door_toml("milter", sink.port), "cannot listen")):
+            daemon.configure(wrong)
+            assert cause in milterd(tmp_path, "serve", "--reload", status=1).stderr
+        daemon.configure(door_toml("milter", other := free_port()))
+        milterd(tmp_path, "serve", "--reload")
+        assert is_listening(other)
+        daemon.stop()
+    assert "no running milterd" in milterd(tmp_path, "serve", "--reload", status=1).stderr
+
+
+def test_idle_sessions_across_many_reloads_keep_few_workers_alive(tmp_path, sink, port):
+    with Daemon(tmp_path, door_toml("front", port, sink.port)) as daemon, ExitStack() as sessions:
+        for _ in range(6):
+            newest = sessions.enter_context(closing(connect(port)))
+            assert daemon.reload()
+        wait_for(lambda: len(daemon.children()) == 3)
+        assert newest.sendmail("", [ALICE], letter()) == {}
+
+
+def test_mail_flows_while_nothing_reads_the_log_and_the_lost_lines_are_counted(tmp_path, port):
+    daemon = Daemon(
+        tmp_path, f'[metrics]\naddress = "127.0.0.1:{(scraped := free_port())}"\n' + door_toml("milter", port)
+    )
+    command = [*hurried("logs._MOST_WAITING", 10), sys.executable, "-m", "milterd", "--config", daemon.config]
+    daemon.process = subprocess.Popen(
+        [*command, "serve"], stderr=subprocess.PIPE, pipesize=4096, start_new_session=True
+    )
+    try:
+        wait_for(lambda: is_listening(port))
+        for _ in range(100):
+            assert "X-Spam-Probability" in ask_milter(port, milter_packets(letter()))
+        assert scrape(scraped)["milterd_faults_total", "log_dropped"] > 30
+        assert any(b"log lines were dropped" in line for line in daemon.process.stderr)
+    finally:
+        daemon.kill()
+        daemon.process.stderr.close()
+
+
+def test_mail_is_served_even_if_the_web_pages_cannot_be(tmp_path, sink, port):
+    login = 'master_user = "m"\npassword_file = "none"\nusers = ["a"]\n'
+    imap = f'[imap]\nhost = "127.0.0.1"\nport = {free_port()}\n{login}'
+    with Daemon(
+        tmp_path, f'{imap}[web]\naddress = "127.0.0.1:{sink.port}"\n' + door_toml("milter", port)
+    ) as daemon:
+        assert "X-Spam-Probability" in ask_milter(port, milter_packets(letter()))
+        daemon.wait_for_log("cannot serve the web pages")
 
 
 def test_a_unix_socket_survives_a_reload_and_a_kill_and_goes_on_a_stop(tmp_path):

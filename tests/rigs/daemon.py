@@ -4,12 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+import urllib.request
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rigs.ports import wait_for
 
@@ -19,6 +21,21 @@ def door_toml(door: str, port: int, forward: int | None = None, extra: str = "")
     kind = f'"{door}"' if door in ("lmtp", "milter") else f'"smtp"\nplacement = "{door}"'
     next_hop = f'forward = "127.0.0.1:{forward}"\n' if forward else ""
     return f'[[listen]]\nprotocol = {kind}\naddress = "127.0.0.1:{port}"\n{next_hop}{extra}\n'
+
+
+def hurried(constant: str, value: float) -> list[str]:
+    """A wrapper that runs the daemon with a constant changed, such as `supervisor.HUNG_SECONDS`."""
+    modules = "from milterd import logs; from milterd.daemon import background, supervisor"
+    program = f"{modules}; {constant} = {value}; from milterd.cli import main; main()"
+    return ["sh", "-c", f'shift 3; exec "{sys.executable}" -c "{program}" "$@"', "sh"]
+
+
+def scrape(port: int) -> dict[tuple[str, ...], float]:
+    """Each sample, by its name and its sorted labels."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://127.0.0.1:{port}/metrics") as page:
+        families = text_string_to_metric_families(page.read().decode())
+    return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
 
 
 class Daemon:

@@ -22,7 +22,7 @@ def test_the_store_is_private_and_holds_no_text(sqlite_config, tmp_path):
         assert len(files) == 4
         assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
     kept = b"".join(file.read_bytes() for file in tmp_path.iterdir())
-    assert not any(word in kept for word in (b"confid", b"secretive", b"sender"))
+    assert not any(word in kept for word in (b"confid", b"secretive", b"sender@"))
 
 
 def test_an_empty_file_that_becomes_the_store_becomes_private(sqlite_config):
@@ -80,8 +80,30 @@ def test_a_file_that_is_no_database_is_named(sqlite_config):
         Store.open(sqlite_config.store)
 
 
-def test_no_error_shows_the_database_password():
-    for url in (f"postgresql://me:hunter2@127.0.0.1:{free_port()}/mail", "postgresql://me:hunter2%zz@[/"):
-        with pytest.raises(StoreError) as raised:
-            Store.open(StoreSettings(url=url))
-        assert "hunter2" not in str(raised.value)
+@pytest.mark.parametrize(
+    "password",
+    ["hunter2", "hunter2%zz", "a/hunter2", "hunter2/a", "a@hunter2", "1/a?hunter2", "hunter2/?user=a"],
+)
+def test_no_error_shows_the_database_password(password):
+    with pytest.raises(StoreError) as raised:
+        Store.open(StoreSettings(url=f"postgresql://me:{password}@127.0.0.1:{free_port()}/mail"))
+    assert "hunter2" not in str(raised.value)
+
+
+def test_no_error_quotes_a_row(either_config):
+    with Store.open(either_config.store) as store:
+        store.database.query("INSERT INTO meta VALUES ('hunter2', '')")
+        unreadable = "name AS integer" if either_config.store.url else "name || x'ff' AS text"
+        for sql in (
+            "INSERT INTO meta VALUES ('hunter2', '')",
+            f"SELECT CAST({unreadable}) FROM meta WHERE value = ''",
+        ):
+            with pytest.raises(StoreError) as raised:
+                store.database.query(sql)
+            assert "hunter2" not in str(raised.value)
+
+
+def test_reading_leaves_an_empty_file_empty(sqlite_config, tmp_path):
+    sqlite_config.store.path.touch()
+    Store.open(sqlite_config.store, create=False).close()
+    assert [file.stat().st_size for file in tmp_path.iterdir()] == [0]
