@@ -14,7 +14,7 @@ _MAILBOX = re.compile(r'(?>"(?>[^"\\]++|\\.)*+"?|<[^<>]*+>?|\([^()]*+\)?|[^,"<(]
 def mailboxes_in(values: Iterable[str]) -> Iterator[tuple[str, str]]:
     """The name and address of each mailbox in these address headers (RFC 5322 §3.4)."""
     found = (parse_address(mailbox[0]) for value in values for mailbox in _MAILBOX.finditer(value))
-    return ((name, address) for name, address in found if "@" in address)
+    return ((name, address) for name, address in found if "@" in address.strip("@"))
 
 
 def domain_of(address: str) -> str:

@@ -30,13 +30,19 @@ def domain_entry(text: str) -> str:
 
 
 def sender_entry(text: str) -> str:
-    """An address or a domain as a person writes it, in the spelling that is compared."""
-    local, _, domain = text.strip().lower().rpartition("@")
-    if local in ("", "*"):
-        return domain_entry(domain)
-    if re.search(r"[\s<>,*@]", local):
+    """An address or a domain as a person writes it, in the spelling that is compared.
+
+    In `ads@*.example.org` the star stays: that is the address at the domain and at each of its subdomains.
+    """
+    local, _, written = text.strip().lower().rpartition("@")
+    if re.search(r'[\s<>,;:*@"]', local) and local != "*":
         raise ValueError(f'"{text}" is not one plain address such as ann@example.org')
-    return f"{local}@{domain_entry(domain)}"
+    domain = domain_entry(written)
+    if domain.rpartition(".")[2].isdigit():
+        raise ValueError(f'"{text}" is an IP address, but entries are compared with the From header')
+    if local in ("", "*"):
+        return domain
+    return f"{local}@{'*.' if written.startswith(('*', '.')) else ''}{domain}"
 
 
 @dataclass(frozen=True)
@@ -47,16 +53,19 @@ class RuleSettings:
 
 @dataclass(frozen=True)
 class SenderList:
-    allow: tuple[str, ...] = setting((), "Addresses or domains never flagged, when DKIM vouches for From.")
+    allow: tuple[str, ...] = setting((), "Addresses or domains never flagged, if DKIM or SPF proves From.")
+    allow_unverified: tuple[str, ...] = setting((), "The same with no proof, so anyone can pose as them.")
     deny: tuple[str, ...] = setting((), "Addresses or domains always flagged.")
 
     def __post_init__(self) -> None:
-        if both := set(map(sender_entry, self.allow)) & set(map(sender_entry, self.deny)):
+        if both := set(map(sender_entry, self.allow + self.allow_unverified)) & set(
+            map(sender_entry, self.deny)
+        ):
             raise ValueError(f'"{min(both)}" is in both allow and deny')
 
 
 @dataclass(frozen=True)
 class ListSettings(SenderList):
     users: Mapping[str, SenderList] = field(
-        default_factory=dict, metadata={"doc": "Each user's own `allow` and `deny`, by mailbox."}
+        default_factory=dict, metadata={"doc": "Each user's own lists, by mailbox."}
     )
