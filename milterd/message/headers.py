@@ -9,6 +9,7 @@ from operator import itemgetter
 from urllib.parse import unquote_to_bytes
 
 from milterd.message import limits
+from milterd.message.memo import Memo
 from milterd.message.transfer import decode_8bit, decode_base64, decode_text
 
 Header = tuple[str, str]
@@ -31,17 +32,7 @@ _ADDRESS_TOKEN = re.compile(r'"((?>[^"\\]++|\\.)*+)"?|<([^<>]*+)>?|\(([^()]*+)\)
 _BARE_ADDRESS = re.compile(r"(?<![^\s,;:])[^\s,;:@]++@[^\s,;]++")
 
 
-class _Names(dict[str, str]):
-    """Header names in lower case. The same few come in every message, so each is made and hashed once."""
-
-    def __missing__(self, written: str) -> str:
-        if len(self) > 5_000:
-            self.clear()
-        name = self[written[:100]] = written[:100].rstrip().lower()
-        return name
-
-
-_NAMES = _Names()
+_NAMES = Memo(lambda written: written[:100].rstrip().lower())
 
 
 def header_start(raw: bytes, start: int = 0, end: int | None = None) -> int:

@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from milterd.message.domains import has_known_ending
+from milterd.message.memo import Memo
 from milterd.message.text import without_invisible
 
 # WHATWG URL: backslashes count as slashes, and the host follows the last "@".
@@ -45,7 +45,7 @@ class Link(NamedTuple):
 def parse_link(url: str, shown: str = "", base: Link | None = None) -> Link | None:
     """None for what does not lead to a server: `mailto:`, `cid:`, a fragment."""
     url = url.strip(_BLANKS)
-    if not url.isprintable():
+    if "\n" in url or "\t" in url or "\r" in url:
         url = url.replace("\n", "").replace("\r", "").replace("\t", "")
     found = _URL.match(url)
     assert found, "the pattern matches the empty string"
@@ -55,7 +55,7 @@ def parse_link(url: str, shown: str = "", base: Link | None = None) -> Link | No
     if not scheme and base:
         folder = "" if url.startswith("/") else base.path.rpartition("/")[0] + "/"
         return parse_link(f"{base.url.partition('//')[0]}//{base.host}{folder}{url}", shown)
-    host = _normal_host(host[-_LONGEST_URL:])
+    host = _NORMAL_HOSTS[host[-_LONGEST_URL:]]
     # With no page to be relative to, mail clients take "example.org/a" for an address on the web.
     if not host or not (scheme or (_names_a_site(host, path) and found.start(2) == 0)):
         return None
@@ -70,13 +70,15 @@ def _names_a_site(host: str, path: str) -> bool:
     )
 
 
-@lru_cache(maxsize=2_000)
 def _normal_host(host: str) -> str:
     """As UTS 46 maps it, which keeps ß."""
     host = unquote(host)
     if not host.isascii():
         host = unicodedata.normalize("NFKC", without_invisible(host)[-_LONGEST_HOST:]).replace("。", ".")
     return host[-_LONGEST_HOST:].lower().rstrip(". ")
+
+
+_NORMAL_HOSTS = Memo(_normal_host)
 
 
 def bare_links(text: str, most: int) -> list[Link]:

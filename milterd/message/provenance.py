@@ -5,9 +5,9 @@ the same at delivery and in the mailbox, and an old Junk folder must teach more 
 """
 
 import re
-from functools import lru_cache
 
 from milterd.message.headers import Header, decode_words
+from milterd.message.memo import Memo
 
 _TRACE = (
     "return-path delivered-to x-original-to envelope-to x-envelope-to x-envelope-from delivery-date "
@@ -26,6 +26,7 @@ _IGNORED_PREFIXES = (
     "x-microsoft-antispam", "x-antivirus", "x-assp", "x-mozilla-", "x-evolution", "x-kmail",
     "x-gmail-labels", "x-gm-thrid", "x-original-subject",
 )  # fmt: skip
+_IS_SENDERS = Memo(lambda name: name not in _IGNORED and not name.startswith(_IGNORED_PREFIXES))
 
 # How Postfix signs a Received line, under any mail_name; and Dovecot, milterd and amavis.
 _LOCAL_SOFTWARE = re.compile(
@@ -46,7 +47,7 @@ def senders_headers(headers: list[Header], charset: str = "") -> list[Header]:
     local = True
     for header in headers:
         name, value = header
-        if not _is_senders(name) or (local and name == "received" and (local := _is_local_hop(value))):
+        if not _IS_SENDERS[name] or (local and name == "received" and (local := _is_local_hop(value))):
             continue
         if "=?" in value or not value.isascii():
             header = name, decode_words(value, charset).replace("\n", " ")
@@ -56,11 +57,6 @@ def senders_headers(headers: list[Header], charset: str = "") -> list[Header]:
 
 def without_spam_tag(subject: str) -> str:
     return _SUBJECT_TAG.sub("", subject, 1)
-
-
-@lru_cache(maxsize=5_000)
-def _is_senders(name: str) -> bool:
-    return name not in _IGNORED and not name.startswith(_IGNORED_PREFIXES)
 
 
 def _is_local_hop(value: str) -> bool:

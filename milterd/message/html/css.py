@@ -6,10 +6,12 @@ A fact is a name and a value, such as ("display", "none"). Other properties give
 import colorsys
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import webcolors
+
+from milterd.message.memo import Memo
 
 Fact = tuple[str, Any]
 Facts = tuple[Fact, ...]
@@ -48,8 +50,7 @@ _DISPLAYS = {
 }
 
 
-@lru_cache(maxsize=4_000)
-def parse_style(style: str) -> tuple[Facts, Facts]:
+def _read_style(style: str) -> tuple[Facts, Facts]:
     """The facts of `a: b; c: d`: the ordinary ones, and those marked `!important`."""
     style = style.lower()
     if "/*" in style:
@@ -58,20 +59,24 @@ def parse_style(style: str) -> tuple[Facts, Facts]:
         style = _ESCAPE.sub(lambda found: found[2] or chr(int(found[1], 16)), style)
     if "'" in style or '"' in style or "url(" in style:
         style = _QUOTED.sub("()", style)
+    if "!" not in style:
+        return (*chain.from_iterable(map(_facts, style.split(";"))),), ()
     ordinary: list[Fact] = []
     important: list[Fact] = []
     for declaration in style.split(";"):
-        name, _, value = declaration.partition(":")
-        if (name := name.strip()) in _PROPERTIES:
-            value, marked, _ = value.partition("!")
-            (important if marked else ordinary).extend(_facts(name, value.strip()[:200]))
-    return tuple(dict(ordinary).items()), tuple(dict(important).items())
+        (important if "!" in declaration else ordinary).extend(_facts(declaration))
+    return tuple(ordinary), tuple(important)
 
 
-@lru_cache(maxsize=4_000)
-def _facts(name: str, value: str) -> Facts:
-    facts = _PROPERTIES[name](name, value) if value else ()
-    return tuple(fact for fact in facts if fact[1] is not None)  # a browser skips what it cannot read
+def _read_declaration(declaration: str) -> Facts:
+    name, _, value = declaration.partition(":")
+    name, value = name.strip(), value.partition("!")[0].strip()[:200]
+    facts = _PROPERTIES[name](name, value) if value and name in _PROPERTIES else ()
+    return tuple([fact for fact in facts if fact[1] is not None])  # a browser skips what it cannot read
+
+
+STYLES = Memo(_read_style)
+_facts = Memo(_read_declaration).__getitem__
 
 
 def parse_colour(value: str) -> Colour | None:

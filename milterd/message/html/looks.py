@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import sub
 from typing import Any
 
 from milterd.message.html.css import CLEAR, INHERIT, SMALLEST_FONT, UNKNOWN, Colour
@@ -14,7 +15,7 @@ _ALIKE = 20  # the most that red, green or blue differ, of 255, in colours that 
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Look:
     """Equal ones are one object, as with `Element`."""
 
@@ -50,11 +51,11 @@ def look_inside(parent: Look, element: Element) -> Look:
     display = style["display"]
     if display in ("inline", "inline-block") and (style.get("position") == "absolute" or style.get("floats")):
         display = "block"
-    box = parent.box or _box(style, display)
+    box = parent.box or (_box(style, display) if display == "none" or True in style.values() else SEEN)
 
     afresh = name == "table" and not parent.tables_inherit
     pixels, share = style.get("font-size", (0, 1))
-    font_size = min(round(pixels + share * (16 if afresh else parent.font_size), 2), 16)
+    font_size = min(pixels + share * (16 if afresh else parent.font_size), 16)
     colour = style.get("-webkit-text-fill-color") or style.get("color", INHERIT)
     if style.get("outlined") or (colour == INHERIT and afresh and parent.colour != _BLACK):
         colour = UNKNOWN
@@ -111,4 +112,4 @@ def _background(style: dict[str, Any], behind: Colour) -> Colour:
 def _alike(colour: Colour, other: Colour) -> bool:
     if isinstance(colour, str) or isinstance(other, str):
         return False
-    return all(abs(one - two) <= _ALIKE for one, two in zip(colour, other, strict=True))
+    return abs(colour[0] - other[0]) <= _ALIKE and max(map(abs, map(sub, colour, other))) <= _ALIKE

@@ -1,10 +1,10 @@
 """Walk a page's tags once, and keep the text that can be seen. No tree is built: nesting costs nothing."""
 
 from milterd.message import limits
-from milterd.message.html.looks import BACKWARDS, BLANK, SEEN, page_look
+from milterd.message.html.looks import BACKWARDS, BLANK, SEEN, look_inside, page_look
 from milterd.message.html.stylesheet import style_sheet
-from milterd.message.html.tags import TAG, Element, Tag, parse_tag, tag_name, unescaped
-from milterd.message.html.tree import ENDS_OTHERS, TABLE_PARTS, OpenElements
+from milterd.message.html.tags import BLOCKS, TAG, TAGS, Element, Tag, tag_name, unescaped
+from milterd.message.html.tree import AT_HOME, ENDS_OTHERS, TABLE_PARTS, OpenElements
 from milterd.message.links import Link, parse_link
 from milterd.message.text import fold
 
@@ -13,6 +13,7 @@ _TRAIT_TAGS = {"img": "image", "form": "form", "script": "script"}
 _MOST_MARKUP = 400_000  # characters in tags that differ, and in style sheets
 _MOST_WORK = 300_000  # see `OpenElements`
 _MARKUP_OF_A_PAGE = 150
+_MARKUP_OF_A_TAG = 20
 _LONGEST_REST = 1_000_000
 _LONGEST_LINK_TEXT = 300
 _OVERRIDE, _END_OF_OVERRIDE = "\u202e", "\u202c"
@@ -57,17 +58,22 @@ class PageReader:
         return text, self._collect_links(page) or text
 
     def _parse(self, written: list[str]) -> dict[str, Tag]:
-        """Each tag that differs. Past the limit, only short ones are read for more than their names."""
+        """Each tag that differs. Past the limit, only those that shape the page are read, by name."""
+        distinct = dict.fromkeys(written)
+        size = sum(map(len, distinct)) + _MARKUP_OF_A_TAG * len(distinct)
+        if size < self._markup_left // 2:
+            self._markup_left -= size
+            return dict(zip(distinct, map(TAGS.__getitem__, distinct), strict=True))
         known = {}
-        for tag in dict.fromkeys(written):
+        for tag in distinct:
             size = len(tag) if len(tag) < 100 else _cost(tag)
             if size < self._markup_left:
-                self._markup_left -= size + 20
-                known[tag] = parse_tag(tag)
+                self._markup_left -= size + _MARKUP_OF_A_TAG
+                known[tag] = TAGS[tag]
             else:
                 self._traits.add(limits.OVER_LIMIT)
                 name = tag_name(tag)
-                known[tag] = parse_tag(name if name.lstrip("/") in ENDS_OTHERS else "!")
+                known[tag] = TAGS[name if name.lstrip("/") in ENDS_OTHERS else "!"]
         return known
 
     def _without_tags(self, html: str) -> str:
@@ -103,50 +109,70 @@ class _Page:
         self.hidden: list[str] = []
         self.links: list[tuple[str, int, int]] = []  # each with the span of `shown` that is its text
         self._open_link: tuple[str, int] | None = None
-        sheets = (
-            [tag.content for tag in known.values() if tag.name == "style"] if "style" in self.first else []
-        )
-        sheet = style_sheet("\n".join(sheets)) if sheets else None
+        sheet = None
+        if "style" in self.first:
+            sheet = style_sheet("\n".join(tag.content for tag in known.values() if tag.name == "style"))
+        # The start tags that need nothing but their own attributes.
+        self._unstyled = {
+            tag
+            for tag in known.values()
+            if tag.end_tag and not tag.url and tag.name != "a" and not (sheet and sheet.concerns(tag.element))
+        }
         self.elements = OpenElements(page_look(has_doctype), self._root("html"), self._root("body"), sheet)
 
     def _root(self, name: str) -> Element:
-        return (self.first.get(name) or parse_tag(name)).element
+        return (self.first.get(name) or TAGS[name]).element
 
     def walk(self, tags: list[Tag], texts: list[str], most_work: int) -> int:
-        """`texts` has the text before the first tag, and after each. Returns how many tags were read."""
+        """`texts` has the text before the first tag, and after each. Returns how many tags were read.
+
+        This loop is most of what HTML costs, so the two usual cases are written out in it.
+        """
         elements, frames, show = self.elements, self.elements.frames, self.shown.append
+        unstyled = self._unstyled
         self._add_text(texts[0])
+        end_tag, look, _, waiting = frames[-1]
         for number, tag in enumerate(tags, 1):
             name = tag.name
-            if name == frames[-1][0]:
-                show(frames.pop()[1].gap)
-            else:
-                if name[0] == "/":
-                    show(elements.close(name[1:]))
-                else:
-                    self._start(tag)
+            if name == end_tag != "/a":
+                show(look.gap)
+                del frames[-1]
+                end_tag, look, _, waiting = frames[-1]
+            elif (
+                tag in unstyled
+                and not waiting
+                and (name not in AT_HOME or end_tag in AT_HOME[name])
+                and not (look.in_paragraph and name in BLOCKS)
+            ):
+                end_tag, look = tag.end_tag, look_inside(look, tag.element)
+                frames.append((end_tag, look, tag.element, waiting))
+                show(look.gap)
+            elif name != "!" or tag.url:
+                self._follow(tag)
                 if elements.work > most_work:
                     return number - 1
-            if name == "/a":
-                self._end_link()
+                end_tag, look, _, waiting = frames[-1]
             if text := texts[number]:
-                if frames[-1][1].text == SEEN:
+                if look.text == SEEN:
                     show(text)
                 else:
                     self._add_text(text)
         self._end_link()
         return len(tags)
 
-    def _start(self, tag: Tag) -> None:
+    def _follow(self, tag: Tag) -> None:
         elements, name = self.elements, tag.name
+        if name in ("a", "/a"):
+            self._end_link()
+        if name[0] == "/":
+            self.shown.append(elements.close(name[1:]))
+            return
         if name in ENDS_OTHERS:
             if name in TABLE_PARTS and not elements.frames[-1][1].in_table:
                 return
             self.shown.append(elements.make_way_for(name))
         look = elements.open(tag.element, tag.end_tag)
         self.shown.append(look.gap)
-        if name == "a":
-            self._end_link()
         if tag.url and not look.box and name != "base":
             if name == "a":
                 self._open_link = tag.url, len(self.shown)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from milterd.message.html.css import COMMENT, Facts, could_only_show, parse_style
+from milterd.message.html.css import COMMENT, STYLES, Facts, could_only_show
 from milterd.message.html.tags import Element, element_of
 
 _BRACE = re.compile(r"([{}])")
@@ -23,9 +23,10 @@ _WIDTH = re.compile(r"\(\s*+(min|max)-(?:device-)?width\s*+:\s*+(\d{1,9})(?:px)?
 _ANY_SCREEN = frozenset(("only", "screen", "all", "and"))
 _SCREENS = (320, 1920)  # the narrowest and the widest, in pixels
 _MOST_STEPS = 8
+_LONGEST_KEPT = 20_000
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Rule:
     """One step of a selector. When it matches, either the next step may, or the facts hold."""
 
@@ -44,9 +45,13 @@ class StyleSheet:
     def __init__(self, css: str) -> None:
         self._first_steps: defaultdict[str, list[Rule]] = defaultdict(list)
         for place, (selectors, style, certain) in enumerate(_blocks(css)):
-            ordinary, important = parse_style(style)
+            ordinary, important = STYLES[style]
             for selector in selectors.split(",") if ordinary or important else ():
                 self._add(selector, place, ordinary, important, certain)
+
+    def concerns(self, element: Element) -> bool:
+        """Whether some rule's first step may match."""
+        return "*" in self._first_steps or not self._first_steps.keys().isdisjoint(element.selectors)
 
     def apply(self, element: Element, waiting: Waiting) -> tuple[Element, Waiting, int]:
         """The element with the sheet's facts, what its children may match, and how many steps were tried."""
@@ -92,7 +97,12 @@ class StyleSheet:
             self._first_steps[min(rule.needs, default="*")].append(rule)
 
 
-style_sheet = lru_cache(maxsize=20)(StyleSheet)
+_recent_sheets = lru_cache(maxsize=50)(StyleSheet)
+
+
+def style_sheet(css: str) -> StyleSheet:
+    """Bulk mail is made from templates, so the same sheets keep coming."""
+    return _recent_sheets(css) if len(css) < _LONGEST_KEPT else StyleSheet(css)
 
 
 def _blocks(css: str) -> Iterator[tuple[str, str, bool]]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from html import unescape
 
-from milterd.message.html.css import UNKNOWN, Facts, parse_colour, parse_style
+from milterd.message.html.css import STYLES, UNKNOWN, Facts, parse_colour
+from milterd.message.memo import Memo
 
 _ATTRIBUTES = r"""[^>=]*+(?>=\s*+(?>"[^"]*+"|'[^']*+')?+[^>=]*+)*+"""
 _COMMENT = r"!--(?:-?>|[^-]*+(?>-(?!-!?>)[^-]*+)*+(?:--!?>)?)"
@@ -20,7 +21,9 @@ _RAW_TEXT = "(?=[sStTiInNxX][tTcCiIeEfFoOmM])(?i:{})".format(
     )
 )
 TAG = re.compile(rf"<({_RAW_TEXT}|/?[A-Za-z]{_ATTRIBUTES}|{_COMMENT}|[!?/][^>]*+)(?:(?<!>)>)?")
-_NAME = re.compile(r"/?[^\s/>]*+")
+_NAME = re.compile(r"/?[A-Za-z][^\s/>]*+")
+_PLAIN_LINK = re.compile(r'a((?>\s++(?!href)[a-z-]++="[^"]*+")*+\s++)href="([^"]++)"')
+_VML_SHAPE = re.compile(rf"<(v:\w++\s{_ATTRIBUTES})")
 _ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
 _REFERENCE = re.compile(r"(&(?:#[xX]?[0-9a-fA-F]++|[A-Za-z][A-Za-z0-9]{1,31}+);?)")
 _MOST_REFERENCES = 200_000
@@ -60,17 +63,17 @@ _TAKES_BACKGROUND = CELLS | ROWS | _names("body table marquee")
 _LINK_ATTRIBUTE = {
     "a": "href",
     "area": "href",
+    "base": "href",
     "form": "action",
     "button": "formaction",
     "input": "formaction",
 }
 _INPUTS_WITHOUT_TEXT = _names("hidden password checkbox radio image file range color")
-_LONGEST_CACHED = 1_000
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Element:
-    """What a tag means for the look of its text. Equal ones are one object, so that look-ups are quick."""
+    """What a start tag means for the look of its text. Equal ones are one object, so look-ups are quick."""
 
     name: str
     presented: Facts  # by its name and attributes, which any style overrules
@@ -82,66 +85,71 @@ class Element:
 element_of = lru_cache(maxsize=4_000)(Element)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Tag:
-    name: str  # "/p" for an end tag
-    end_tag: str  # the name of its end tag; none if it has no content
+    name: str  # "/p" for an end tag, and "!" for a comment
+    end_tag: str  # the name of its end tag, if it can have content
     element: Element
     url: str = ""
     content: str = ""  # a style sheet, or the text of a form control
 
 
-def parse_tag(written: str) -> Tag:
-    """`written` is what stands between the angle brackets."""
-    return _cached_tag(written) if len(written) <= _LONGEST_CACHED else _parse_tag(written)
-
-
 def tag_name(written: str) -> str:
     found = _NAME.match(written, 0, 40)
-    return found[0].lower() if found and not written.startswith(("!", "?")) else "!"
+    return found[0].lower() if found else "!"
 
 
 def _parse_tag(written: str) -> Tag:
+    # Most tags that are new differ from a known one only in an address.
+    if written.startswith("img "):
+        return TAGS["img"]
+    if link := _PLAIN_LINK.match(written):
+        element = TAGS[f"a{link[1]}href {written[link.end() :]}"].element
+        return Tag("a", "/a", element, _attribute_value(link[2]))
     name = tag_name(written)
     content = ""
-    if name in ("style", "textarea", "xmp", "!"):
-        written, _, content = written.partition(">")
     if name == "!":
-        return _comment(content)
-    found = _ATTRIBUTE.findall(written, len(name)) if name not in ("script", "title", "template") else []
-    attributes = {key.lower(): double or single or bare for key, double, single, bare in reversed(found)}
+        return _comment(written)
+    if name in _RAW_NAMES:
+        written, _, content = written.partition(">")
+    attributes = {
+        key.lower(): double or single or bare
+        for key, double, single, bare in reversed(_ATTRIBUTE.findall(written, len(name)))
+    }
     if "&" in written:
         attributes = {key: _attribute_value(value) for key, value in attributes.items()}
     get = attributes.get
-    selectors = [name, *(f".{one}" for one in get("class", "").lower().split())]
-    if "id" in attributes:
-        selectors.append("#" + attributes["id"].lower())
-    inline, important = parse_style(attributes["style"]) if "style" in attributes else ((), ())
-    element = element_of(name, _presented(name, attributes), inline, important, frozenset(selectors))
-    if name == "input" and get("type", "").lower() not in _INPUTS_WITHOUT_TEXT:
-        content = get("value") or get("placeholder", "")
-    elif name == "style" and "media" in attributes:
-        content = f"@media {attributes['media']}{{{content}}}"
+    inline, important = STYLES[get("style", "")]
+    selectors = _SELECTORS[f"{name} {get('id', '')[:100].replace(' ', '')} {get('class', '')}"]
+    element = element_of(name, _presented(name, attributes), inline, important, selectors)
+    tag = Tag(name, "" if name in _EMPTY or name[0] == "/" else "/" + name, element)
     # Outlook's buttons are VML shapes, such as <v:roundrect href=…>.
-    url = get(_LINK_ATTRIBUTE.get(name) or ("href" if name == "base" or name.startswith("v:") else ""), "")
-    if name == "meta" and get("http-equiv", "").lower() == "refresh":
-        url = get("content", "").partition("=")[2].strip("'\" ")
-    return Tag(name, "" if name in _EMPTY else "/" + name, element, url, content)
+    if name in _LINK_ATTRIBUTE or name.startswith("v:"):
+        tag.url = get(_LINK_ATTRIBUTE.get(name, "href"), "")
+    if name in ("textarea", "xmp"):
+        tag.content = content
+    elif name == "input" and get("type", "").lower() not in _INPUTS_WITHOUT_TEXT:
+        tag.content = get("value") or get("placeholder", "")
+    elif name == "style":
+        tag.content = f"@media {get('media')}{{{content}}}" if get("media") else content
+    elif name == "meta" and get("http-equiv", "").lower() == "refresh":
+        tag.url = get("content", "").partition("=")[2].strip("'\" ")
+    return tag
 
 
-_cached_tag = lru_cache(maxsize=4_000)(_parse_tag)
-_VML_LINK = re.compile(rf"<(v:\w++\s{_ATTRIBUTES})")
+def _selectors(written: str) -> frozenset[str]:
+    name, identifier, classes = written.lower().split(" ", 2)
+    return frozenset((name, f"#{identifier}", *(f".{one}" for one in classes.split())))
 
 
-def _comment(content: str) -> Tag:
+TAGS = Memo(_parse_tag)  # by what stands between the angle brackets
+_SELECTORS = Memo(_selectors)
+
+
+def _comment(written: str) -> Tag:
     """Outlook reads what stands in `<!--[if mso]> … <![endif]-->`, and its buttons stand there."""
-    shapes = (_parse_tag(shape) for shape in _VML_LINK.findall(content, 0, 20_000) if "href" in shape)
-    return Tag(
-        "!",
-        "",
-        element_of("!", _presented("!", {}), (), (), frozenset()),
-        next((tag.url for tag in shapes), ""),
-    )
+    url = next((_parse_tag(shape).url for shape in _VML_SHAPE.findall(written) if "href" in shape), "")
+    return Tag("!", "", TAGS["span"].element, url)
 
 
 def _presented(name: str, attributes: dict[str, str]) -> Facts:
@@ -164,7 +172,6 @@ def _presented(name: str, attributes: dict[str, str]) -> Facts:
     return facts
 
 
-@lru_cache(maxsize=1_000)
 def _legacy_colour(fact: str, value: str | None) -> Facts:
     if not value:
         return ()
@@ -175,7 +182,7 @@ def _legacy_colour(fact: str, value: str | None) -> Facts:
 
 def _attribute_value(value: str) -> str:
     """§13.2.5.73: in an attribute, `&copy=1` is no character reference."""
-    if value.count("&") == value.count("&amp;"):
+    if "&" not in value or value.count("&") == value.count("&amp;"):
         return value.replace("&amp;", "&")
     return _REFERENCE.sub(
         lambda found: _character(found[0]) if found[0][-1] == ";" or found[0][1] == "#" else found[0],
@@ -189,14 +196,14 @@ def unescaped(text: str) -> str:
         return text
     # Mail pads with these by the hundred.
     pieces = _REFERENCE.split(text.replace("&nbsp;", " ").replace("&zwnj;", "\u200c"), _MOST_REFERENCES)
-    pieces[1::2] = map(_character, pieces[1::2])
+    pieces[1::2] = map(_CHARACTERS.__getitem__, pieces[1::2])
     return "".join(pieces)
 
 
 def _character(reference: str) -> str:
     if len(reference) > 40:  # `unescape` raises on a number with thousands of digits
         reference = re.sub(r"(?<=[#xX])0++", "0", reference, count=1)[:40]
-    return _cached_character(reference)
+    return unescape(reference)
 
 
-_cached_character = lru_cache(maxsize=2_000)(unescape)
+_CHARACTERS = Memo(_character)

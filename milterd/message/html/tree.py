@@ -27,6 +27,8 @@ _ENDS: dict[str, tuple[frozenset[str], frozenset[str]]] = {
     **{name: (frozenset({name}), _INLINE_SCOPE) for name in ("a", "option", "button")},
 }
 ENDS_OTHERS = BLOCKS | _ENDS.keys()
+# Directly inside these, a start tag ends nothing. That is nearly always so, and is quick to see.
+AT_HOME = {name: frozenset("/" + one for one in scope - ended) for name, (ended, scope) in _ENDS.items()}
 _MOST_REOPENED = 8
 
 
@@ -43,29 +45,35 @@ class OpenElements:
 
     def open(self, element: Element, end_tag: str) -> Look:
         _, look, _, waiting = self.frames[-1]
-        styled = element
-        if self._sheet:
-            key = element, waiting
-            if key not in self._styled:
-                styled, following, steps = self._sheet.apply(element, waiting)
-                self._styled[key] = styled, following
-                self.work += 20 + steps // 4
-            styled, waiting = self._styled[key]
+        styled, waiting = self._with_sheet(element, waiting)
         look = look_inside(look, styled)
         self.frames.append((end_tag, look, element, waiting))
         return look
 
+    def _with_sheet(self, element: Element, waiting: Waiting) -> tuple[Element, Waiting]:
+        """The element with what the style sheet says of it, and the rules that wait for its children."""
+        if not self._sheet or not (waiting or self._sheet.concerns(element)):
+            return element, waiting
+        key = element, waiting
+        if key not in self._styled:
+            styled, following, steps = self._sheet.apply(element, waiting)
+            self._styled[key] = styled, following
+            self.work += 30 + steps
+        return self._styled[key]
+
     def make_way_for(self, name: str) -> str:
         """Close what the start of `name` ends, and return the gap that this leaves."""
         gap = ""
-        if name in _ENDS and (at := self._find(*_ENDS[name])):
+        if name in _ENDS and self.frames[-1][0] not in AT_HOME[name] and (at := self._find(*_ENDS[name])):
             gap = self._close_at(at)
         if name in BLOCKS and self.frames[-1][1].in_paragraph:
             gap += self.close("p")
         return gap
 
     def close(self, name: str) -> str:
-        """Follow an end tag that is not the innermost element's, and return the gap that it leaves."""
+        """Follow an end tag, and return the gap that it leaves."""
+        if self.frames[-1][0][1:] == name:
+            return self.frames.pop()[1].gap
         in_table = name == "table" or name in TABLE_PARTS
         scope = _TABLE if in_table else _SCOPE if name in _SPECIAL or name in FORMATTING else _INLINE_SCOPE
         if at := self._find(HEADINGS if name in HEADINGS else {name}, scope, innermost=True):
