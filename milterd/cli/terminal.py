@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -29,20 +28,28 @@ def print_json(value: object) -> None:
 
 def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]], align: str = "") -> None:
     """`align` has `<` or `>` for each column; left is the default."""
+    from tabulate import tabulate  # most commands start sooner without it
+
     table = [[printable(str(cell)) for cell in row] for row in (heading, *rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    sides = align.ljust(len(widths), "<")
-    for row in table:
-        cells = (f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True))
-        click.echo("  ".join(cells).rstrip())
+    sides = ["right" if side == ">" else "left" for side in align.ljust(len(heading))]
+    click.echo(
+        tabulate(table, tablefmt="plain", colalign=sides, disable_numparse=True, preserve_whitespace=True)
+    )
 
 
 def with_progress(items: Iterable[T], doing: str) -> Iterator[T]:
-    """Pass `items` through, and on a long run say how far it has come."""
-    reported = time.monotonic()
-    ending = "\r" if sys.stderr.isatty() else "\n"
-    for count, item in enumerate(items, 1):
-        yield item
-        if time.monotonic() - reported > _PROGRESS_SECONDS:
-            reported = time.monotonic()
-            click.echo(f"{doing}: {count:,} messages{ending}", err=True, nl=False)
+    """Pass `items` through, and on a long run say how far it has come: by a bar, or by lines in a log."""
+    from tqdm import tqdm
+
+    tqdm.monitor_interval = 0  # its thread would be in the way of a fork
+    is_terminal = sys.stderr.isatty()
+    yield from tqdm(
+        items,
+        doing,
+        unit=" messages",
+        delay=_PROGRESS_SECONDS,
+        mininterval=0.2 if is_terminal else _PROGRESS_SECONDS,
+        miniters=1,
+        leave=not is_terminal,
+        bar_format=None if is_terminal else "{desc}: {n:,} messages\n",
+    )
