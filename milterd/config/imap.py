@@ -42,7 +42,15 @@ class ImapSettings:
     trash_folders: tuple[str, ...] = setting((), "Left out: found by SPECIAL-USE and by their names.")
     interval: float = setting(60.0, "Seconds between two looks at a mailbox.", at_least=0.1, at_most=86_400)
     connections: int = setting(4, "Mailboxes that are read at once.", at_least=1, at_most=64)
-    timeout: float = setting(30.0, "Seconds to wait for the server or a command.", at_least=0.1, at_most=3600)
+    open_sessions: int | None = setting(
+        None,
+        "Sessions that stay open between two looks, to spare logins. Left out: 200, or 40 with TLS.",
+        at_least=0,
+        at_most=900,
+    )
+    timeout: float = setting(
+        30.0, "Seconds to wait for a whole reply, or for a command.", at_least=0.1, at_most=3600
+    )
     sample: int = setting(
         200,
         "Messages of each class learned from a mailbox seen for the first time.",
@@ -64,6 +72,13 @@ class ImapSettings:
                              "use user_passwords_file")  # fmt: skip
         if not (self.users or self.users_file or self.users_command or self.user_passwords_file):
             raise ValueError("no mailbox to learn from: set users, users_file or users_command")
+
+    @property
+    def most_open_sessions(self) -> int:
+        """Over TLS each one holds a login process of Dovecot's, which allows 100 for all its clients."""
+        if self.open_sessions is None:
+            return 200 if self.security == "none" else 40
+        return self.open_sessions
 
     @property
     def address(self) -> tuple[str, int]:

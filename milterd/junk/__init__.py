@@ -1,5 +1,6 @@
 """Learning from the Junk folder over IMAP.
 
-`folders`, `moves` and `lessons` decide, with no I/O. `imap` reads a mailbox, `visit` joins the two and
-commits, and `learner` says when. `status` and `check` serve `stats` and `doctor`.
+`imap` reads a mailbox, and `changes` finds what is new in it. `moves` turns that into the events of the table
+in `transitions`; `observations` chooses the mail that teaches without a move; `lessons` says what each
+message teaches. `mailbox_sync` joins them and commits, and `learner` runs it for every mailbox.
 """

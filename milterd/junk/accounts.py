@@ -21,6 +21,11 @@ class Accounts:
         self._passwords = _passwords(settings.user_passwords_file) if settings.user_passwords_file else {}
         self.logins = _logins(settings, [login for login, _ in self._passwords.values()])
 
+    def has_other_secrets(self, other: "Accounts") -> bool:
+        """A user who was added or removed does not count."""
+        changed = (entry != other._passwords.get(login, entry) for login, entry in self._passwords.items())
+        return self._master_password != other._master_password or any(changed)
+
     def sasl(self, login: str) -> tuple[str, str]:
         """The SASL mechanism and response that open `login`'s mailbox."""
         settings = self.settings

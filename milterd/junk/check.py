@@ -1,16 +1,34 @@
-"""Try a login as the learner would, for `doctor`. Nothing is learned or remembered."""
+"""What `doctor` asks about the learner. Nothing is learned, remembered or changed."""
 
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from milterd.addresses import Mailboxes
+from milterd.config import Config
 from milterd.junk.accounts import Accounts
-from milterd.junk.folders import Role, display_name
+from milterd.junk.folders import Role, display_name, is_inbox
 from milterd.junk.imap import open_session
+from milterd.junk.learner import imap_settings
+from milterd.junk.schedule import QUIET_INTERVALS
+from milterd.junk.status import read_status
+from milterd.store import Store
+
+_OVERDUE_AFTER = 3 * 3_600
 
 
 @dataclass(frozen=True)
 class SpecialFolders:
     junk: list[str]
     trash: list[str]
+
+
+@dataclass(frozen=True)
+class Found:
+    folder: str
+    is_junk: bool
+    is_subscribed: bool
+    headers: bytes
 
 
 def check_login(accounts: Accounts, login: str) -> SpecialFolders:
@@ -22,3 +40,33 @@ def check_login(accounts: Accounts, login: str) -> SpecialFolders:
         return sorted(display_name(name) for name, role in roles.items() if role is wanted)
 
     return SpecialFolders(named(Role.JUNK), named(Role.TRASH))
+
+
+def find_message(accounts: Accounts, login: str, message_id: str) -> list[Found]:
+    """Its copies in the inbox, and in every folder that is Junk or is named like it."""
+    found = []
+    with open_session(accounts, login) as session:
+        listing, roles = session.folders(accounts.settings)
+        subscribed = session.subscribed()
+        for folder in listing:
+            name, role = folder.name, roles[folder.name]
+            if folder.counters and (is_inbox(name) or role in (Role.JUNK, Role.IGNORED)):
+                session.examine(name, folder.counters.validity)
+                found += [
+                    Found(display_name(name), role is Role.JUNK, name in subscribed, copy.header)
+                    for copy in session.summaries(session.with_message_id(message_id), headers=True)
+                ]
+    return found
+
+
+def stuck_mailboxes(config: Config, store: Store, logins: Iterable[str]) -> list[tuple[str, str]]:
+    """Each login whose mailbox the learner has stopped learning from, and why."""
+    mailboxes, stuck = Mailboxes(config.addresses), []
+    longest = max(_OVERDUE_AFTER, 2 * QUIET_INTERVALS * imap_settings(config).interval)
+    for login in logins:
+        status = read_status(store.imap_state, mailboxes.mailbox(login))
+        if status.error:
+            stuck.append((login, status.error))
+        elif status.last_read and (idle := time.time() - status.last_read) > longest:
+            stuck.append((login, f"the learner has not read it for {idle // 3_600:.0f} hours"))
+    return stuck

@@ -15,7 +15,8 @@ class Role(StrEnum):
     JUNK = "junk"
     TRASH = "trash"
     GOOD = "good"  # the inbox, and wherever else mail is kept
-    WRITTEN = "written"  # Sent and Drafts: a rescue may end there, but they are no sample of incoming mail
+    SENT = "sent"  # a rescue may end there, but it is no sample of incoming mail
+    DRAFTS = "written"  # the same, for what was written and not sent
     IGNORED = "ignored"  # what arrives there says nothing about what the user thinks
 
 
@@ -23,6 +24,7 @@ class Counters(NamedTuple):
     validity: int
     next_uid: int
     messages: int
+    modseq: int = 0  # rises with every change (RFC 7162); 0 if the server has none
 
 
 @dataclass(frozen=True)
@@ -62,17 +64,20 @@ _NAMES = {
         Elementy usunięte, Koš, Odstraněná pošta, Kuka, Törölt elemek, Çöp Kutusu, Silinmiş Öğeler,
         Корзина, Удаленные, Кошик, Διαγραμμένα, ゴミ箱, ごみ箱, 削除済みアイテム, 已删除, 已删除邮件,
         废件箱, 垃圾桶, 휴지통, 지운 편지함"""),
-    Role.WRITTEN: _names("""
-        Sent, Sent Items, Sent Mail, Sent Messages, Outbox, Drafts, Templates, Notes, Gesendet,
-        Gesendete Elemente, Gesendete Objekte, Entwürfe, Envoyés, Éléments envoyés, Brouillons, Enviados,
-        Elementos enviados, Itens Enviados, Borradores, Rascunhos, Posta inviata, Bozze, Verzonden,
-        Verzonden items, Concepten, Skickat, Utkast, Wysłane, Отправленные, Черновики, 送信済み, 已发送"""),
+    Role.SENT: _names("""
+        Sent, Sent Items, Sent Mail, Sent Messages, Gesendet, Gesendete Elemente, Gesendete Objekte, Envoyés,
+        Éléments envoyés, Enviados, Elementos enviados, Itens Enviados, Posta inviata, Verzonden,
+        Verzonden items, Skickat, Wysłane, Отправленные, 送信済み, 已发送"""),
+    Role.DRAFTS: _names("""
+        Outbox, Drafts, Templates, Notes, Entwürfe, Brouillons, Borradores, Rascunhos, Bozze, Concepten,
+        Utkast, Черновики"""),
     Role.IGNORED: _names("All, All Mail, Virtual"),
 }
 _ATTRIBUTES = {
     Role.JUNK: {r"\junk"},
     Role.TRASH: {r"\trash"},
-    Role.WRITTEN: {r"\sent", r"\drafts"},
+    Role.SENT: {r"\sent"},
+    Role.DRAFTS: {r"\drafts"},
     Role.IGNORED: {r"\all", r"\flagged", r"\important"},  # views of other folders (RFC 6154 §2, RFC 8457)
 }
 

@@ -1,111 +1,134 @@
-"""A session with one mailbox. It only reads: LIST, STATUS, EXAMINE, SEARCH and BODY.PEEK.
+"""A session with one mailbox. It only reads: LIST, STATUS, EXAMINE, SEARCH and BODY.PEEK."""
 
-Every reply is bounded, and every failure is a MailboxError that names its cause.
-"""
-
-import imaplib
-import re
-import socket
-import ssl
+import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
-
-from imapclient import IMAPClient
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 from milterd.config.imap import ImapSettings
-from milterd.errors import MilterdError
 from milterd.junk.accounts import Accounts
+from milterd.junk.connection import (
+    ConnectError,
+    DisconnectedError,
+    FolderError,
+    LoginError,
+    MailboxError,
+    failing_as,
+    log_in,
+)
 from milterd.junk.folders import Counters, Listed, Role, display_name, find_roles, is_inbox
+from milterd.junk.replies import (
+    Fetched,
+    quote,
+    read_fetch,
+    read_list,
+    read_numbers,
+    read_status,
+    read_vanished,
+)
 
-HEAD_BYTES = 4096
-SWEPT_KEYWORD = "$MilterdSwept"  # on mail that milterd itself moved to Junk
-_FETCH_BATCH = 250  # keeps a command far below the 8,192 bytes of RFC 7162 §4
+__all__ = [
+    "ConnectError", "FolderError", "LoginError", "MailboxError", "MailboxReader", "Session", "Summary",
+    "failing_as", "open_session",
+]  # fmt: skip
+
 SEEN, ANSWERED, DELETED = rb"\seen", rb"\answered", rb"\deleted"
+SWEPT_KEYWORD = "$MilterdSwept"  # on mail that a sweep moved to Junk
+UNREADABLE = "the server could not read it; see the server's log"
+
+_HEADER_BYTES = 64 << 10
+_HEAD_BYTES = 4096
+_FETCH_BATCH = 250  # keeps a command far below the 8,192 bytes of RFC 7162 §4
+_UNREADABLE_IN_A_BATCH = 10  # each costs a login; past this the rest of the batch is given up too
 _WHERE_TO_LOOK = "see the server's log, and its ACLs for this login"
-_STATUS = "(UIDVALIDITY UIDNEXT MESSAGES)"
-
-# IMAPClient's own parser takes a folder called NIL for nothing, and fails on a name with a lone "[".
-_NAME = rb'(?P<name>"(?:[^"\\]|\\.)*"|\S+)'
-_LIST_REPLY = re.compile(rb'\((?P<attributes>[^)]*)\) +(?:"\\?(?P<delimiter>.)"|NIL) +' + _NAME, re.I)
-_STATUS_REPLY = re.compile(_NAME + rb" +\((?P<items>[^)]*)\)")
 
 
-class MailboxError(MilterdError):
-    """A mailbox cannot be read just now."""
-
-
-class ConnectError(MailboxError):
-    """No safe connection to the server could be made."""
-
-
-class LoginError(MailboxError):
-    """The server refused the name or the password."""
-
-
-class FolderError(MailboxError):
-    """One folder cannot be opened; the session goes on."""
-
-
-@dataclass(frozen=True)
-class Summary:
+class Summary(NamedTuple):
     uid: int
-    size: int
     received: float
     seen: bool
     deleted: bool
-    head: bytes  # the first HEAD_BYTES, if they were asked for
+    size: int = 0  # this and the rest only if they were asked for
+    header: bytes = b""
+    head: bytes = b""  # the first 4 KB
 
 
-class Client(IMAPClient):  # type: ignore[misc]
-    def __init__(self, accounts: Accounts) -> None:
-        settings = accounts.settings
-        tls = settings.security == "tls"
-        super().__init__(*settings.address, ssl=tls, ssl_context=accounts.tls, timeout=settings.timeout)
-        # imaplib writes a line and its end apart, and the second write would wait 40 ms for an ACK.
-        self.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._imap.debug = 0  # its trace would carry SASL responses and mail to the `logging` module
-        self.folder_encode = False  # a name goes back exactly as it came
-        self.normalise_times = False
+class MailboxReader(Protocol):
+    """What the learner asks of a mailbox. `Session` says what each call means."""
 
-    def replies(self, command: str, arguments: str, *kinds: str) -> list[list[bytes]]:
-        """The untagged replies of each kind. IMAPClient has no call for LIST's RETURN (RFC 5258)."""
-        self._checkok(command, *self._imap._simple_command(command, arguments))
-        return [list(_lines(self._imap.untagged_responses.pop(kind, []))) for kind in kinds]
+    skipped: Counter[str]
+
+    def folders(
+        self, settings: ImapSettings, *, maybe_unused: bool = False
+    ) -> tuple[list[Listed], dict[str, Role]]: ...
+    def examine(self, name: str, validity: int) -> None: ...
+    def uids(self, among: range, newest: int, *, deleted: bool = False) -> list[int]: ...
+    def expunged(self, among: range, since: int) -> int | None: ...
+    def summaries(
+        self, uids: Sequence[int], *, headers: bool = False, heads: bool = False
+    ) -> Iterator[Summary]: ...
+    def header_fields(self, uids: Sequence[int], names: Sequence[str]) -> Iterator[bytes]: ...
+    def download(self, uid: int, limit: int) -> tuple[bytes, frozenset[bytes]]: ...
 
 
 @contextmanager
 def open_session(accounts: Accounts, login: str, *, password: str | None = None) -> Iterator["Session"]:
-    """With a `password`, the login is the user's own and not the learner's."""
-    mechanism, response = accounts.sasl(login) if password is None else ("PLAIN", f"\0{login}\0{password}")
-    # A failed XOAUTH2 sends a second challenge, which takes an empty answer.
-    responses = iter([response.encode()])
-    with failing_as("cannot connect to {} port {}".format(*accounts.settings.address)):
-        client = Client(accounts)
+    session = Session(accounts, login, password)
     try:
-        if accounts.settings.security == "starttls":
-            with failing_as("STARTTLS failed"):
-                client.starttls(accounts.tls)
-        with failing_as("login failed", refusal=LoginError):
-            client.sasl_login(mechanism, lambda _: next(responses, b""))
-        yield Session(client)
-        with suppress(imaplib.IMAP4.error, OSError):
-            client.logout()
+        yield session
+        session.log_out()
     finally:
-        with suppress(OSError):
-            client.shutdown()
+        session.close()
 
 
 class Session:
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    """With a `password`, the login is the user's own and not the learner's."""
+
+    def __init__(self, accounts: Accounts, login: str, password: str | None = None) -> None:
+        self.skipped: Counter[str] = Counter()  # messages, by the reason
+        self._accounts = accounts
+        self._sasl = accounts.sasl(login) if password is None else ("PLAIN", f"\0{login}\0{password}")
+        self._connect()
+
+    def _connect(self) -> None:
+        self.client = log_in(self._accounts, *self._sasl)
         self._examined: tuple[str, int] | None = None
         self._messages = 0
+        self._reports_expunges = False
+        self._began = time.monotonic()
 
-    def folders(self, settings: ImapSettings) -> tuple[list[Listed], dict[str, Role]]:
-        """The listing and each folder's role, if those that learning depends on can be read."""
-        listing = self.listing()
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._began
+
+    def is_alive(self) -> bool:
+        with suppress(MailboxError), failing_as("the server does not answer"):
+            self.client.replies("NOOP")
+            return True
+        self.close()
+        return False
+
+    def log_out(self) -> None:
+        with suppress(MailboxError), failing_as("cannot log out"):
+            self.client.logout()
+        self.close()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self.client.shutdown()
+
+    def folders(
+        self, settings: ImapSettings, *, maybe_unused: bool = False
+    ) -> tuple[list[Listed], dict[str, Role]]:
+        """The listing and each folder's role, if those that learning depends on can be read.
+
+        Dovecot lists its configured folders before they exist, and creates one when asked for its STATUS.
+        So `maybe_unused` leaves them out for an account that shows no use.
+        """
+        listing = (maybe_unused and self._unused_inbox()) or self.listing()
         roles = find_roles(listing, settings)
         for folder in listing:
             if roles[folder.name] is Role.JUNK and not folder.counters:
@@ -113,40 +136,57 @@ class Session:
         return listing, roles
 
     def listing(self) -> list[Listed]:
-        """The user's own folders. Call it first: STATUS of an open folder is stale (RFC 9051 §6.3.11)."""
-        client = self.client
+        """The user's own folders."""
+        self.leave_folder()  # STATUS of an open folder is stale (RFC 9051 §6.3.11)
         with failing_as("cannot list the folders"):
-            options = []
-            if client.has_capability("SPECIAL-USE") and client.has_capability("LIST-EXTENDED"):
-                options.append("SPECIAL-USE")  # RFC 6154 §2: a plain LIST may leave the attributes out
-            if client.has_capability("LIST-STATUS") or client.has_capability("IMAP4rev2"):
-                options.append(f"STATUS {_STATUS}")
-            returning = f" RETURN ({' '.join(options)})" if options else ""
-            lines, statuses = client.replies("LIST", f'"" "*"{returning}', "LIST", "STATUS")
-            counters, foreign = dict(_counters(statuses)), self._foreign_prefixes()
-            folders = []
-            for reply in filter(None, map(_LIST_REPLY.match, lines)):
-                name, attributes = _unquote(reply["name"]), reply["attributes"].decode("latin-1").lower()
-                delimiter = (reply["delimiter"] or b"").decode("latin-1")
-                # A name with a line end in it could not be sent back safely.
-                if not (name.isascii() and name.isprintable()) or (name + delimiter).startswith(foreign):
-                    continue
-                if not {r"\noselect", r"\nonexistent"} & set(attributes.split()):
-                    found = counters.get(name) or self._status(name)
-                    folders.append(Listed(name, delimiter, frozenset(attributes.split()), found))
+            found, counters = self._list(with_status=True)
+            folders = [Listed(*one, counters.get(one[0]) or self._status(one[0])) for one in found]
         if not any(is_inbox(folder.name) and folder.counters for folder in folders):
             raise MailboxError(f"INBOX cannot be read: {_WHERE_TO_LOOK}")
         return folders
 
+    def subscribed(self) -> set[str]:
+        with failing_as("cannot list the folders"):
+            return {name for name, *_ in read_list(*self.client.replies("LSUB", '"" "*"', "LSUB"))}
+
+    def _unused_inbox(self) -> list[Listed]:
+        """The inbox alone, if it has never had mail and the user has made no folder."""
+        self.leave_folder()
+        with failing_as("cannot list the folders"):
+            listing = [Listed(*one, None) for one in self._list(with_status=False)[0]]
+            roles = find_roles(listing, self._accounts.settings)
+            good = [folder for folder in listing if roles[folder.name] is Role.GOOD]
+            counters = self._status(good[0].name) if len(good) == 1 else None
+        return [replace(good[0], counters=counters)] if counters and counters.next_uid == 1 else []
+
     def examine(self, name: str, validity: int) -> None:
+        """Open a folder for the calls below."""
         if self._examined == (name, validity):
             return
-        self._examined = None
-        with failing_as(f'cannot open "{display_name(name)}"', refusal=FolderError):
-            found = self.client.select_folder(name, readonly=True)
-        if found.get(b"UIDVALIDITY") != validity:
+        with failing_as(f'cannot open "{display_name(name)}"', FolderError):
+            if not self._reports_expunges and self.client.has_capability("QRESYNC"):
+                self.leave_folder()
+                self._reports_expunges = bool(*self.client.replies("ENABLE", "QRESYNC", "ENABLED"))
+            self._examined = None
+            self.client.note_state(examining=False)
+            found, exists = self.client.replies("EXAMINE", _quoted(name), "UIDVALIDITY", "EXISTS")
+            self.client.note_state(examining=True)
+            self._messages = max(read_numbers(exists), default=0)
+            self._examined = name, max(read_numbers(found), default=0)
+        if self._examined != (name, validity):
             raise FolderError(f'"{display_name(name)}" was replaced while it was being read')
-        self._examined, self._messages = (name, validity), found.get(b"EXISTS", 0)
+
+    def leave_folder(self) -> None:
+        if not self._examined:
+            return
+        (name, _), self._examined = self._examined, None
+        with failing_as("cannot close a folder"):
+            if self.client.has_capability("UNSELECT"):
+                self.client.replies("UNSELECT")
+            else:  # CLOSE would expunge a folder that `mover` has selected (RFC 9051 §6.4.1)
+                self.client.replies("EXAMINE", _quoted(name))
+                self.client.replies("CLOSE")
+        self.client.note_state(examining=False)
 
     def uids(self, among: range, newest: int, *, deleted: bool = False) -> list[int]:
         """Those in `among`, from the folder's `newest` messages; in order."""
@@ -156,35 +196,116 @@ class Session:
         criteria = f"UID {among[0]}:{among[-1]}"
         if min(len(among), self._messages) > newest:
             criteria += f" {self._messages - newest + 1}:*"
-        with failing_as("cannot search a folder"):
-            return sorted(self.client.search(criteria + " DELETED" * deleted))
+        return self._search(criteria + " DELETED" * deleted)
 
-    def summaries(self, uids: Sequence[int], *, heads: bool = False) -> Iterator[Summary]:
-        """Of those that are still there."""
-        items = ["FLAGS", "RFC822.SIZE", "INTERNALDATE"] + [f"BODY.PEEK[]<0.{HEAD_BYTES}>"] * heads
-        for start in range(0, len(uids), _FETCH_BATCH):
-            for uid, found in self._fetch(uids[start : start + _FETCH_BATCH], items).items():
-                size, head = found.get(b"RFC822.SIZE"), found.get(b"BODY[]<0>")
-                if size and (head or not heads):  # RFC 2180 §4.1: one just expunged may come back empty
-                    flags = _flags(found)
-                    received = date.timestamp() if (date := found.get(b"INTERNALDATE")) else 0
-                    yield Summary(uid, size, received, SEEN in flags, DELETED in flags, head or b"")
+    def with_message_id(self, message_id: str) -> list[int]:
+        return self._search(f"HEADER Message-ID {_quoted(message_id)}")
 
-    def download(self, uid: int, limit: int) -> tuple[bytes, set[bytes]]:
-        """The message's first `limit` bytes, which are none if it has gone, and its flags."""
-        found = self._fetch([uid], ["FLAGS", f"BODY.PEEK[]<0.{limit}>"]).get(uid, {})
-        return found.get(b"BODY[]<0>") or b"", _flags(found)
-
-    def _fetch(self, uids: Sequence[int], items: list[str]) -> dict[int, dict[bytes, Any]]:
+    def expunged(self, among: range, since: int) -> int | None:
+        """How many of `among` were expunged after that modseq. None if the server cannot say (RFC 7162)."""
+        if not (self._reports_expunges and since):
+            return None
         with failing_as("cannot fetch from a folder"):
-            return dict(self.client.fetch(uids, items))
+            asked = f"FETCH {among[0]}:{among[-1]} (UID) (CHANGEDSINCE {since} VANISHED)"
+            [replies] = self.client.replies("UID", asked, "VANISHED")
+            return read_vanished(replies, among)
+
+    def summaries(
+        self, uids: Sequence[int], *, headers: bool = False, heads: bool = False
+    ) -> Iterator[Summary]:
+        """Of those that are still there."""
+        items = "FLAGS INTERNALDATE" + f" RFC822.SIZE BODY.PEEK[HEADER]<0.{_HEADER_BYTES}>" * headers
+        for found in self._fetch(uids, items + f" BODY.PEEK[]<0.{_HEAD_BYTES}>" * heads):
+            header, head = found.sections.get(b"HEADER", b""), found.sections.get(b"", b"")
+            if header or not headers:  # RFC 2180 §4.1: one just expunged may come back empty
+                flags = SEEN in found.flags, DELETED in found.flags
+                yield Summary(found.uid, found.received, *flags, found.size, header, head)
+
+    def header_fields(self, uids: Sequence[int], names: Sequence[str]) -> Iterator[bytes]:
+        """Those header fields of each message, and nothing else of it."""
+        for found in self._fetch(uids, f"BODY.PEEK[HEADER.FIELDS ({' '.join(names)})]<0.{_HEADER_BYTES}>"):
+            yield found.sections.get(b"HEADER", b"")
+
+    def download(self, uid: int, limit: int) -> tuple[bytes, frozenset[bytes]]:
+        """The message's first `limit` bytes, which are none if it cannot be had, and its flags."""
+        found = next(self._fetch([uid], f"FLAGS BODY.PEEK[]<0.{limit}>"), Fetched())
+        return found.sections.get(b"", b""), found.flags
+
+    def _fetch(self, uids: Sequence[int], items: str) -> Iterator[Fetched]:
+        for start in range(0, len(uids), _FETCH_BATCH):
+            yield from self._fetch_readable(list(uids[start : start + _FETCH_BATCH]), items).values()
+
+    def _fetch_readable(self, uids: list[int], items: str) -> dict[int, Fetched]:
+        """Dovecot hangs up at a message that it cannot read. One at which that happens twice is left out."""
+        found: dict[int, Fetched] = {}
+        suspect, unreadable = None, 0
+        while uids and not self._try_fetch(uids, items, found):
+            if not (uids := [uid for uid in uids if uid not in found]):
+                break
+            if uids[0] == suspect:
+                unreadable += 1
+                given_up = len(uids) if unreadable >= _UNREADABLE_IN_A_BATCH else 1
+                self.skipped[UNREADABLE] += given_up
+                uids = uids[given_up:]
+            else:
+                suspect = uids[0]
+        return found
+
+    def _try_fetch(self, uids: list[int], items: str, found: dict[int, Fetched]) -> bool:
+        """Adds to `found` what came. After a failure, the session is ready for another try."""
+        client, examined, asked = self.client, self._examined, set(uids)
+        replies, failure = [], None
+        try:
+            with failing_as("cannot fetch from a folder", FolderError):
+                [replies] = client.replies("UID", f"FETCH {','.join(map(str, uids))} ({items})", "FETCH")
+        except (DisconnectedError, FolderError) as error:
+            replies, failure = client.received("FETCH"), error
+        with failing_as("cannot fetch from a folder"):
+            for message in read_fetch(replies):
+                # A change of flags may come unasked, and a reply may lack the text that could not be read.
+                if message.uid in asked and (message.sections if "BODY" in items else message.received):
+                    found[message.uid] = message
+        if isinstance(failure, DisconnectedError) and examined:
+            self.close()
+            self._connect()
+            self.examine(*examined)
+        return not failure
+
+    def _search(self, criteria: str) -> list[int]:
+        with failing_as("cannot search a folder"):
+            return sorted(read_numbers(*self.client.replies("UID", f"SEARCH {criteria}", "SEARCH")))
+
+    def _list(
+        self, *, with_status: bool
+    ) -> tuple[list[tuple[str, str, frozenset[str]]], dict[str, Counters]]:
+        has, options = self.client.has_capability, []
+        if has("SPECIAL-USE") and has("LIST-EXTENDED"):
+            options.append("SPECIAL-USE")  # RFC 6154 §2: a plain LIST may leave the attributes out
+        if with_status and (has("LIST-STATUS") or has("IMAP4rev2")):
+            options.append(f"STATUS {self._status_items}")
+        returning = f" RETURN ({' '.join(options)})" if options else ""
+        lines, statuses = self.client.replies("LIST", f'"" "*"{returning}', "LIST", "STATUS")
+        folders = [
+            (name, delimiter, attributes)
+            for name, delimiter, attributes in read_list(lines)
+            # A name with a line end in it could not be sent back safely.
+            if name.isascii() and name.isprintable()
+            if not (name + delimiter).startswith(self._foreign_prefixes)
+            if not {r"\noselect", r"\nonexistent"} & attributes
+        ]
+        return folders, dict(read_status(statuses))
 
     def _status(self, name: str) -> Counters | None:
-        with suppress(FolderError), failing_as("cannot list the folders", refusal=FolderError):
-            [lines] = self.client.replies("STATUS", f"{_quote(name.encode()).decode()} {_STATUS}", "STATUS")
-            return dict(_counters(lines)).get(name)
+        with suppress(FolderError), failing_as("cannot list the folders", FolderError):
+            [lines] = self.client.replies("STATUS", f"{_quoted(name)} {self._status_items}", "STATUS")
+            return dict(read_status(lines)).get(name)
         return None
 
+    @cached_property
+    def _status_items(self) -> str:
+        return f"(UIDVALIDITY UIDNEXT MESSAGES{' HIGHESTMODSEQ' * self.client.has_capability('CONDSTORE')})"
+
+    @cached_property
     def _foreign_prefixes(self) -> tuple[str, ...]:
         """Where other users' and shared folders are (RFC 9051 §6.3.10)."""
         if not self.client.has_capability("NAMESPACE"):
@@ -193,48 +314,5 @@ class Session:
         return tuple(prefix.decode("latin-1") for prefix, _ in (*(others or ()), *(shared or ())) if prefix)
 
 
-@contextmanager
-def failing_as(what: str, refusal: type[MailboxError] = MailboxError) -> Iterator[None]:
-    try:
-        yield
-    except ssl.SSLCertVerificationError as error:
-        advice = "host must be the name on it, and ca_file can name its issuer"
-        raise MailboxError(f"{what}: bad certificate: {error.verify_message} ({advice})") from None
-    except (imaplib.IMAP4.abort, BrokenPipeError, ConnectionResetError) as error:
-        raise MailboxError(f"{what}: the connection was lost: {error}") from None
-    except OSError as error:
-        raise MailboxError(f"{what}: {error.strerror or error}") from None
-    except (imaplib.IMAP4.error, ValueError) as error:
-        raise refusal(f"{what}: {error}") from None
-
-
-def _flags(fetched: dict[bytes, Any]) -> set[bytes]:
-    return {flag.lower() for flag in fetched.get(b"FLAGS", ()) if isinstance(flag, bytes)}
-
-
-def _lines(replies: list[bytes | tuple[bytes, bytes]]) -> Iterator[bytes]:
-    """imaplib splits a reply at each literal; join it again, with the literal as a quoted string."""
-    line = b""
-    for piece in replies:
-        if isinstance(piece, tuple):
-            line += piece[0].rpartition(b"{")[0] + _quote(piece[1])
-        else:
-            yield line + piece
-            line = b""
-
-
-def _counters(lines: list[bytes]) -> Iterator[tuple[str, Counters]]:
-    for reply in filter(None, map(_STATUS_REPLY.match, lines)):
-        words = reply["items"].upper().split()
-        items = dict(zip(words[::2], map(int, words[1::2]), strict=True))
-        with suppress(KeyError):
-            counters = Counters(items[b"UIDVALIDITY"], items[b"UIDNEXT"], items[b"MESSAGES"])
-            yield _unquote(reply["name"]), counters
-
-
-def _quote(text: bytes) -> bytes:
-    return b'"' + re.sub(rb'(["\\])', rb"\\\1", text) + b'"'
-
-
-def _unquote(name: bytes) -> str:
-    return (re.sub(rb"\\(.)", rb"\1", name[1:-1]) if name.startswith(b'"') else name).decode("latin-1")
+def _quoted(text: str) -> str:
+    return quote(text.encode()).decode()

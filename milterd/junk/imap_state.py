@@ -30,6 +30,7 @@ class Folder:
     settles_at: float = 0  # when to look for settled mail again
     scanned_uid: int = 0  # of the messages before this one...
     settled_until: float = 0  # ...those that came by this time have settled too
+    unread_sent_uid: int = 1  # in Sent, the first message whose recipients have not been noted
 
 
 @dataclass
@@ -40,6 +41,9 @@ class MailboxState:
     busy: bool = False  # Tracker needs another look even if no folder changes
     last_active: float = 0  # when the user was last seen to do something
     last_look: float = 0  # when a change was last recorded
+    flagged_that_day: int = 0  # by then, for this user, says the doors' tally
+    last_import: float = 0
+    imported: dict[str, int] = field(default_factory=dict)  # how much of that import was sampled, by role
 
     def encode(self) -> bytes:
         return json.dumps(astuple(self), separators=(",", ":")).encode()
@@ -53,15 +57,17 @@ class MailboxState:
 class State(IntEnum):
     """What the user was last seen to think of a message. The numbers are stored."""
 
-    JUNK = 0  # it is in Junk, or was deleted from there
+    UNKNOWN = -1  # not followed: it has had nothing to do with Junk
+    JUNK = 0
     RESCUED = 1
     SHELVED = 2  # its Junk folder was renamed
     UNFILED = 3  # marked as spam, yet it reached a good folder without passing through Junk
-    PRESUMED = 4  # marked as spam and found in Trash, after something passed through Junk unseen
+    FILED_UNSEEN = 4  # marked as spam and found in Trash, after something passed through Junk unseen
+    DELETED = 5  # from Junk
 
 
 class Cause(IntEnum):
-    """Why a message is to be downloaded; `lessons.judge` says what it teaches. The numbers are stored."""
+    """Why a message is to be downloaded. `lessons.judge` says what it teaches. The numbers are stored."""
 
     TURNED_UP = 1  # in Junk, by the user's hand or by Sieve
     MOVED_IN = 2  # to Junk, from a good folder

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from milterd.classifier import Label
 from milterd.filter import Behaviour, Origin
-from milterd.junk.imap import ANSWERED, SEEN
+from milterd.junk.imap import ANSWERED, SEEN, SWEPT_KEYWORD
 from milterd.junk.imap_state import Cause
 from milterd.message.headers import header_end
 
@@ -25,6 +25,7 @@ FILED_BY_US = "filed in Junk on our own flag"
 FILED_BY_ANOTHER = "filed in Junk on a flag that is not ours"
 NOT_FLAGGED_BY_US = "marked as spam, but without a valid stamp that says so"
 NOT_AS_FILED = "not where its stamp says that it was filed, or without a valid stamp"
+SWEPT = "moved to Junk by a sweep"
 DISPUTED = "in a good folder at first sight, but marked as spam"
 
 
@@ -69,6 +70,8 @@ def judge(cause: Cause, provenance: Provenance, flags: Set[bytes]) -> Teaching |
             return RESCUED if filed else NOT_FLAGGED_BY_US
         case Cause.JUNKED_AGAIN:
             return JUNKED
+        case _ if SWEPT_KEYWORD.lower().encode() in flags:
+            return SWEPT
         case Cause.MOVED_IN:
             return FILED_BY_US if provenance.flagged else JUNKED
         case Cause.TURNED_UP:

@@ -1,39 +1,40 @@
-"""One visit to one mailbox: see what changed, then download and learn what is owed.
+"""One look at one mailbox: see what changed, then download and learn what is owed.
 
-Lessons commit together with the learner's state, so a crash loses none and repeats none. A commit goes
-through only if the place is still the one that the visit began from, so `sync` can run beside `serve`.
+Lessons commit together with the mailbox's state, so a crash loses none and repeats none. A commit goes
+through only if that state is still the one that the look began from, so `sync` can run beside `serve`.
 """
 
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import structlog
 
 from milterd.classifier import Label
-from milterd.config import Config
-from milterd.filter import Filter, Origin, Outcome, Reading
-from milterd.junk.accounts import Accounts
-from milterd.junk.changes import Survey, align
+from milterd.config.imap import ImapSettings
+from milterd.filter import Filter
+from milterd.filter.correspondents import record_sent
+from milterd.junk.changes import ChangeReader, Step, align
 from milterd.junk.folders import display_name
-from milterd.junk.imap import DELETED, FolderError, Session, open_session
+from milterd.junk.imap import DELETED, FolderError, MailboxReader
 from milterd.junk.imap_state import Download, Folder, MailboxState, Tracker
-from milterd.junk.lessons import Provenance, is_marked, judge, was_delivered
-from milterd.junk.moves import follow
-from milterd.junk.observations import choose_sample, choose_settled, due_to_settle
+from milterd.junk.moves import follow, take_import
+from milterd.junk.observations import choose_settled, due_to_settle, first_sample, import_sample
+from milterd.junk.sent import read_sent, with_unread_sent
 from milterd.junk.status import Status, Taught, read_status, write_status
+from milterd.junk.teaching import MailboxTeacher, Prepared
+from milterd.metrics import Meter
+from milterd.store.tallies import day_of
 
 MESSAGE_BYTES = 64 << 20
 _BATCH_MESSAGES = 50
 _BATCH_BYTES = 16 << 20
-_VISIT_SECONDS = 10  # then other mailboxes get their turn
+_TURN_SECONDS = 10  # then other mailboxes get theirs
 
 GONE = "moved or deleted before it could be read"
 TOO_LARGE = f"larger than {MESSAGE_BYTES >> 20} MB"
-ALREADY_LEARNED = "already learned"
-NOTHING_TO_LEARN = "what the user did with it says too little"
 
 log = structlog.get_logger()
 
@@ -43,78 +44,128 @@ class _InterruptedError(Exception):
 
 
 class MailboxSync:
-    def __init__(self, config: Config, filter: Filter, login: str, user: str, stop: threading.Event) -> None:
+    """`user` is the mailbox whose model learns. Make a new one for each look."""
+
+    def __init__(
+        self,
+        settings: ImapSettings,
+        filter: Filter,
+        login: str,
+        user: str,
+        stop: threading.Event,
+        meter: Meter,
+        clock: Callable[[], float] | None = None,
+    ) -> None:
         self.learned: Counter[Label] = Counter()
-        self._filter, self._places, self._stop = filter, filter.store.places, stop
-        self._login, self._user = login, user
-        self._beside = not config.bayes.flag
+        self._settings, self._filter, self._user, self._stop = settings, filter, user, stop
+        self._meter, self._clock = meter, clock or time.time
+        self._saved, self._teacher = filter.store.imap_state, MailboxTeacher(filter, user)
         # By login too, since an alias may give two mailboxes one model.
         self._state_key, self._tracker_key = (f"imap/{login.lower()}/{part}" for part in ("place", "memory"))
-        self._stored = self._places.get(user, self._state_key)
-        self._state = MailboxState.decode(self._stored)
+        self._stored_state = self._saved.get(user, self._state_key)
+        self.state = MailboxState.decode(self._stored_state)
         self._stored_tracker: bytes | None = None
         self._tracker = Tracker()
 
-    def run(self, accounts: Accounts) -> bool:
+    def run(self, session: MailboxReader, *, spare_unused: bool = False) -> bool:
         """False if there is more to do, by another MailboxSync."""
-        with open_session(accounts, self._login) as session, suppress(_InterruptedError):
-            return self._learn_owed(session) if self._look(session, accounts) else True
+        session.skipped.clear()
+        deadline = time.monotonic() + _TURN_SECONDS
+        with suppress(_InterruptedError):
+            maybe_unused = spare_unused and self._has_had_no_mail()
+            if self._look(session, maybe_unused):
+                return self._learn_owed(session, deadline) and self._note_sent(session, deadline)
+            return True
         return False
 
-    def _look(self, session: Session, accounts: Accounts) -> bool:
+    def _has_had_no_mail(self) -> bool:
+        """As far as the learner and the doors know."""
+        return len(self.state.folders) <= 1 and not self._filter.store.tallies.since("", self._user)
+
+    def _look(self, session: MailboxReader, maybe_unused: bool) -> bool:
         """Whether anything had changed or was waiting."""
-        state, settings, now = self._state, accounts.settings, time.time()
+        state, now = self.state, self._clock()
         first = not state.folders
-        steps = align(state, *session.folders(settings))
+        steps = align(state, *session.folders(self._settings, maybe_unused=maybe_unused))
         changed = len(steps) != len(state.folders) or any(step.changed for step in steps)
         state.folders = [step.now for step in steps]
-        if not (changed or state.busy or due_to_settle(state.folders, now)):
+        if not (
+            changed or state.busy or with_unread_sent(state.folders) or due_to_settle(state.folders, now)
+        ):
             with self._status():
                 return False
-        self._stored_tracker = self._places.get(self._user, self._tracker_key)
+        self._stored_tracker = self._saved.get(self._user, self._tracker_key)
         self._check_unchallenged()
         tracker = self._tracker = Tracker.decode(self._stored_tracker)
-        survey = Survey(session, tracker, self._beside)
-        skipped = follow(tracker, survey.read(steps, first=first), now) + survey.skipped
+        self._follow_moves(session, steps, now, first=first)
         if first:
-            tracker.queued += choose_sample(session, state.folders, settings.sample)
+            tracker.queued += first_sample(session, state.folders, self._settings.sample)
         if not tracker.queued:
             due = due_to_settle(state.folders, now)
-            tracker.queued += choose_settled(session, due, now, settings.settle_days)
-        with self._commit() as status:
-            for reason, count in skipped.items():
-                status.add_skipped(reason, count, now)
-        return True
+            tracker.queued += choose_settled(session, due, now, self._settings.settle_days)
+        with self._commit(session):
+            return True
 
-    def _learn_owed(self, session: Session) -> bool:
-        deadline = time.monotonic() + _VISIT_SECONDS
-        folders = {folder.id: folder for folder in self._state.folders}
+    def _follow_moves(
+        self, session: MailboxReader, steps: Sequence[Step], now: float, *, first: bool
+    ) -> None:
+        state, tracker = self.state, self._tracker
+        changes = ChangeReader(session, tracker, self._teacher.beside, state.last_look, now).read(
+            steps, first=first
+        )
+        changes.flagged = self._flagged_since(state.last_look) - state.flagged_that_day
+        imported = take_import(tracker, changes)
+        session.skipped.update(follow(tracker, changes, now))
+        if imported:
+            tracker.queued += import_sample(state, imported, self._settings.sample, now)
+        state.last_look, state.flagged_that_day = now, self._flagged_since(now)
+        if any(step.shows_the_user for step in steps):
+            state.last_active = now
+
+    def _flagged_since(self, moment: float) -> int:
+        """From the start of that day."""
+        tallies = self._filter.store.tallies.since(day_of(moment), self._user)
+        return sum(number for *_, kind, number in tallies if kind == "flagged")
+
+    def _learn_owed(self, session: MailboxReader, deadline: float) -> bool:
+        folders = {folder.id: folder for folder in self.state.folders}
         while downloads := self._tracker.downloads()[:_BATCH_MESSAGES]:
-            batch = list(self._download(session, downloads, folders))
+            batch = list(self._download(session, downloads, folders, deadline))
             taught = []
-            with self._commit() as status:
-                for download, reading, flags in batch:
-                    result = reading if isinstance(reading, str) else self._teach(download, reading, flags)
+            with self._commit(session) as status:
+                for download, prepared in batch:
+                    result = prepared if isinstance(prepared, str) else self._teacher.teach(prepared)
                     self._tracker.finish(download, found=result != GONE)
                     if isinstance(result, str):
-                        status.add_skipped(result, 1, time.time())
+                        session.skipped[result] += 1
                         continue
-                    folder = display_name(folders[download.location.folder].name)
-                    label, origin = str(result[0]), result[1].name.lower()
-                    taught.append(Taught(time.time(), label, origin, folder, download.location.uid))
+                    folder, uid = display_name(folders[download.location.folder].name), download.location.uid
+                    taught.append(Taught(self._clock(), str(result[0]), str(result[1]), folder, uid))
                     status.add_lesson(taught[-1])
             self._report(taught)
             if time.monotonic() > deadline:
                 return False
         return True
 
+    def _note_sent(self, session: MailboxReader, deadline: float) -> bool:
+        for headers in read_sent(session, self.state.folders):
+            with self._commit(session):
+                record_sent(self._filter.store, self._user, headers)
+            if time.monotonic() > deadline:
+                return False
+        return True
+
     def _download(
-        self, session: Session, downloads: Sequence[Download], folders: dict[int, Folder]
-    ) -> Iterator[tuple[Download, Reading | str, set[bytes]]]:
-        """Each message, or why it could not be had; as many as fit in a batch."""
+        self,
+        session: MailboxReader,
+        downloads: Sequence[Download],
+        folders: dict[int, Folder],
+        deadline: float,
+    ) -> Iterator[tuple[Download, Prepared | str]]:
+        """Each message, or why it teaches nothing; as many as fit in a batch."""
         size = 0
         for download in downloads:
-            raw, flags = b"", set[bytes]()
+            raw, flags = b"", frozenset[bytes]()
             if folder := folders.get(download.location.folder):
                 try:
                     session.examine(folder.name, folder.counters.validity)
@@ -123,44 +174,28 @@ class MailboxSync:
                     if download.key:  # a correction is worth waiting for
                         raise
             if not raw or (download.is_rescue and DELETED in flags):
-                yield download, GONE, flags
-                continue
-            # Part of a message would fail its stamp, and our own filing would look like a move.
-            yield download, TOO_LARGE if len(raw) > MESSAGE_BYTES else self._filter.read(raw), flags
-            if (size := size + len(raw)) > _BATCH_BYTES:
+                yield download, GONE
+            elif len(raw) > MESSAGE_BYTES:
+                yield (
+                    download,
+                    TOO_LARGE,
+                )  # a part would fail its stamp, and our filing would look like a move
+            else:
+                yield download, self._teacher.prepare(raw, flags, download.cause)
+            if (size := size + len(raw)) > _BATCH_BYTES or time.monotonic() > deadline:
                 return
-
-    def _teach(self, download: Download, reading: Reading, flags: set[bytes]) -> tuple[Label, Origin] | str:
-        stamp = self._filter.stamp(reading)
-        provenance = Provenance(
-            stamped=stamp is not None,
-            flagged=stamp is not None and stamp.flagged,
-            marked=is_marked(reading.message.raw, self._beside),
-            delivered=was_delivered(reading.message.raw),
-            beside=self._beside,
-        )
-        teaching = judge(download.cause, provenance, flags)
-        if isinstance(teaching, str):
-            return teaching
-        fact, origin = teaching
-        if isinstance(fact, Label):
-            outcome = self._filter.learn(reading, fact, self._user, origin)
-        else:
-            outcome = self._filter.observe(reading, self._user, fact, origin)
-        if outcome in (Outcome.KNOWN, Outcome.OUTRANKED):
-            return ALREADY_LEARNED
-        lesson = self._filter.lesson(reading.identity, self._user)
-        return (lesson.label, origin) if lesson else NOTHING_TO_LEARN
 
     def _report(self, taught: Sequence[Taught]) -> None:
         for lesson in taught:
-            self.learned[Label[lesson.label.upper()]] += 1
-            write = log.info if lesson.origin == "correction" else log.debug
+            label, is_correction = Label[lesson.label.upper()], lesson.origin == "correction"
+            self.learned[label] += 1
+            self._meter.lesson(is_spam=label is Label.SPAM, is_correction=is_correction)
             where = {"folder": lesson.folder, "uid": lesson.uid}
+            write = log.info if is_correction else log.debug
             write("learned", user=self._user, label=lesson.label, origin=lesson.origin, **where)
 
     def _check_unchallenged(self) -> None:
-        if self._stop.is_set() or self._places.get(self._user, self._state_key) != self._stored:
+        if self._stop.is_set() or self._saved.get(self._user, self._state_key) != self._stored_state:
             raise _InterruptedError
 
     @contextmanager
@@ -169,22 +204,25 @@ class MailboxSync:
         if self._stop.is_set():
             raise _InterruptedError
         with self._filter.transaction():
-            status = read_status(self._places, self._user)
-            status.last_read, status.error, status.error_time = time.time(), None, None
+            status = read_status(self._saved, self._user)
+            status.last_read, status.error, status.error_time = self._clock(), None, None
             yield status
-            write_status(self._places, self._user, status)
+            write_status(self._saved, self._user, status)
 
     @contextmanager
-    def _commit(self) -> Iterator[Status]:
-        """A transaction that ends by saving the state."""
+    def _commit(self, session: MailboxReader) -> Iterator[Status]:
+        """A transaction that ends by saving the state, and what was skipped."""
         with self._status() as status:
             self._check_unchallenged()
             yield status
-            state, tracker = self._state, self._tracker.encode()
+            for reason, count in session.skipped.items():
+                status.add_skipped(reason, count, self._clock())
+            session.skipped.clear()
+            state, tracker = self.state, self._tracker.encode()
             state.busy = self._tracker.is_waiting()
             if tracker != self._stored_tracker:
                 state.revision += 1
-                self._places.put(self._user, self._tracker_key, tracker)
-            if state.encode() != self._stored:
-                self._places.put(self._user, self._state_key, state.encode())
-            self._stored, self._stored_tracker = state.encode(), tracker
+                self._saved.put(self._user, self._tracker_key, tracker)
+            if (encoded := state.encode()) != self._stored_state:
+                self._saved.put(self._user, self._state_key, encoded)
+            self._stored_state, self._stored_tracker = encoded, tracker

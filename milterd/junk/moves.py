@@ -1,16 +1,17 @@
-"""From changes in a mailbox to the corrections that its user meant. No I/O.
+"""From changes in a mailbox to the events of `transitions`. No I/O.
 
 IMAP has no event for a move: a UID goes from one folder and another appears elsewhere, perhaps a look
-later, perhaps with steps between that no look saw. So each message that enters Junk gets a Track, and a
-change of its state leaves a lesson owed. In doubt nothing is owed, least of all ham.
+later, perhaps with steps between that no look saw. So each message that enters Junk gets a Track.
+In doubt there is no event, least of all a rescue.
 """
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from milterd.junk.folders import Role
-from milterd.junk.imap_state import DAY, Cause, Location, State, Track, Tracker
+from milterd.junk.imap_state import DAY, Cause, Download, Location, State, Track, Tracker
+from milterd.junk.transitions import KEEP, TRANSITIONS, Event
 
 JUNK_FOLLOWED = 10_000
 OTHERS_FOLLOWED = 5_000  # of each state, once out of Junk
@@ -22,9 +23,11 @@ _COPY_COUNTS_FOR = DAY
 _TWIN_COUNTS_FOR = 600
 # After so many marked messages in a row miss Junk, nothing is filing them.
 _UNFILED_RUN = 3
+# So many messages from elsewhere in one look are an account being copied in.
+_IMPORT = 50
 
 NOT_THROUGH_JUNK = "marked as spam, but not known to have been in Junk: is the Sieve rule installed?"
-DELETED = "deleted from Junk, which teaches nothing"
+DELETED = "deleted from Junk, which is no correction"
 SHELVED = "its Junk folder was renamed, which teaches nothing"
 
 
@@ -32,9 +35,13 @@ SHELVED = "its Junk folder was renamed, which teaches nothing"
 class Arrival:
     key: str
     location: Location
+    received: float = 0
+    seen: bool = False
+    foreign: bool = False  # it looks like mail that this site did not deliver
     marked: bool = False  # it has a header that says spam, which anyone may have written
     deleted: bool = False
     old: bool = False  # new to us, but it may have been there all along
+    just_delivered: bool = False  # since the last look
     new_folder: bool = False
     inbox: bool = False
 
@@ -47,23 +54,41 @@ class Changes:
     good: list[Arrival] = field(default_factory=list)
     trash: list[Arrival] = field(default_factory=list)
     unseen: int = 0  # messages that left Junk without our having known them, by its counters
+    unseen_is_exact: bool = True  # no gap in the UIDs was counted
+    departures: int = 0  # messages that left the other folders
+    flagged: int = 0  # messages that the doors flagged meanwhile
+
+
+def take_import(tracker: Tracker, changes: Changes) -> list[Arrival]:
+    """The arrivals that were copied in from another account. They are no moves, so they become `old`."""
+
+    def is_foreign(arrival: Arrival) -> bool:
+        is_incoming = changes.roles[arrival.location.folder] in (Role.JUNK, Role.GOOD)
+        return is_incoming and arrival.foreign and not arrival.old and arrival.key not in tracker.tracks
+
+    imported = list(filter(is_foreign, changes.junk + changes.good))
+    if len(imported) - changes.departures < _IMPORT:
+        return []
+    for arrivals in (changes.junk, changes.good):
+        arrivals[:] = [replace(arrival, old=True) if is_foreign(arrival) else arrival for arrival in arrivals]
+    return [arrival for arrival in imported if not arrival.deleted]
 
 
 def follow(tracker: Tracker, changes: Changes, now: float) -> Counter[str]:
-    """Bring `memory` up to date. Returns how many messages were skipped, by reason."""
-    look = _Look(tracker, changes, int(now))
-    look.update_junk_copies()
+    """Bring `tracker` up to date. Returns how many messages were skipped, by reason."""
+    events = _EventFinder(tracker, changes, int(now))
+    events.update_junk_copies()
     for arrival in changes.junk:
-        look.entered_junk(arrival)
+        events.entered_junk(arrival)
     for arrival in changes.good:
-        look.entered_good_folder(arrival)
-    look.conclude()
-    look.account_for_unseen()
+        events.entered_good_folder(arrival)
+    events.left_junk()
+    events.passed_through_junk()
     _forget_oldest(tracker, now)
-    return +look.skipped
+    return +events.skipped
 
 
-class _Look:
+class _EventFinder:
     def __init__(self, tracker: Tracker, changes: Changes, now: int) -> None:
         self.tracker, self.tracks, self.changes, self.now = tracker, tracker.tracks, changes, now
         self.skipped: Counter[str] = Counter()
@@ -72,33 +97,43 @@ class _Look:
         self.shelved: set[str] = set()  # their Junk folder has become an ordinary one
         self.junked: set[str] = set()  # they have just become Junk
         self.strangers: dict[str, Arrival] = {}  # marked, in a good folder, and never seen before
+        self.lost_a_copy = False  # a copy that we followed has left Junk
+
+    def happen(self, key: str, event: Event) -> Track:
+        """The only place where a state changes. The track becomes the most recent."""
+        track = self.tracks[key] = self.tracks.pop(key, Track(State.UNKNOWN))
+        if transition := TRANSITIONS.get((track.state, event)):
+            track.state, track.expires = transition.state, self.now + _DELETED_FOLLOWED_FOR
+            if transition.owed != KEEP:
+                track.owed = transition.owed
+        return track
+
+    def state_of(self, key: str) -> State:
+        return self.tracks[key].state if key in self.tracks else State.UNKNOWN
 
     def update_junk_copies(self) -> None:
-        for key, track in self.tracks.items():
+        for key, track in list(self.tracks.items()):
             for location in list(track.junk):
                 if location in self.changes.still_in_junk:
                     track.junk[location] = self.changes.still_in_junk[location]
                     continue
-                role = self.changes.roles.get(location.folder)
+                role, self.lost_a_copy = self.changes.roles.get(location.folder), True
                 if track.junk.pop(location) and role not in (Role.JUNK, Role.TRASH):
                     (self.shelved if role else self.orphaned).add(key)
                     track.good = None
-            if track.state is State.RESCUED and track.in_junk:  # the original was undeleted
-                track.state, track.owed, track.good = State.JUNK, Cause.JUNKED_AGAIN, None
+            if track.in_junk and track.state is not State.JUNK:  # it was undeleted
+                self.happen(key, Event.ENTERED_JUNK).good = None
 
     def entered_junk(self, arrival: Arrival) -> None:
-        known = self.tracks.pop(arrival.key, None)
-        track = self.tracks[arrival.key] = known or Track(State.JUNK)
-        track.junk[arrival.location] = not arrival.deleted
-        if arrival.marked and not known:
+        state = self.state_of(arrival.key)
+        if arrival.marked and state is State.UNKNOWN:
             self.tracker.unfiled_run = 0
-        if track.state is State.RESCUED and arrival.deleted and arrival.new_folder:
-            return  # the original that its rescue left behind, under a new UID
-        if not known or track.state in (State.RESCUED, State.UNFILED):
-            owed = {State.RESCUED: Cause.JUNKED_AGAIN, State.UNFILED: Cause.MOVED_IN}
-            track.owed = None if arrival.old else owed.get(track.state, Cause.TURNED_UP)
-            self.junked.add(arrival.key)
-        track.state, track.good = State.JUNK, None
+        # The original that a rescue left behind may come back under a new UID.
+        if not (state is State.RESCUED and arrival.deleted and arrival.new_folder):
+            self.happen(arrival.key, Event.FOUND_IN_JUNK if arrival.old else Event.ENTERED_JUNK).good = None
+            if state in (State.UNKNOWN, State.RESCUED, State.UNFILED):
+                self.junked.add(arrival.key)
+        self.tracks[arrival.key].junk[arrival.location] = not arrival.deleted
 
     def entered_good_folder(self, arrival: Arrival) -> None:
         track = self.tracks.get(arrival.key)
@@ -126,44 +161,53 @@ class _Look:
             return arrival.marked and track.owed is Cause.TURNED_UP
         return True
 
-    def conclude(self) -> None:
+    def left_junk(self) -> None:
         for key, track in list(self.tracks.items()):
-            if track.state in (State.RESCUED, State.UNFILED):
-                continue
             if track.in_junk:
                 if track.good and self.now > track.expires:
                     track.good = None
-            elif track.good:
-                track.owed = Cause.RESCUED_UNSEEN if track.state is State.PRESUMED else Cause.RESCUED
-                self._file(key, track, State.RESCUED)
-            elif key in self.was_in_junk or key in self.junked:
-                self._file(key, track, State.SHELVED if key in self.shelved else State.JUNK)
-                self.skipped[SHELVED if key in self.shelved else DELETED] += 1
+            elif track.good and track.state is not State.RESCUED:
+                self.happen(key, Event.MOVED_TO_GOOD_FOLDER)
+            elif track.state is State.JUNK:
+                renamed = key in self.shelved
+                self.happen(key, Event.JUNK_RENAMED if renamed else Event.DELETED_FROM_JUNK)
+                self.skipped[SHELVED if renamed else DELETED] += 1
 
-    def account_for_unseen(self) -> None:
-        """A marked message in a good folder was rescued between two looks, or never filed at all.
-
-        Junk's counters tell which: a message that passed through used up a UID there.
-        """
-        unseen = self.changes.unseen
+    def passed_through_junk(self) -> None:
+        """Junk's counters say how many messages came and went between two looks. Which were they?"""
+        unseen, deleted = self.changes.unseen, []
         for arrival in self.changes.trash:
             if arrival.marked and not arrival.old and arrival.key not in self.tracks:
-                self._file(arrival.key, Track(State.PRESUMED), State.PRESUMED)
+                self.happen(arrival.key, Event.FILED_THEN_DELETED)
                 unseen -= 1
+            else:
+                deleted.append(arrival)
         rescued = len(self.strangers) <= unseen and self.tracker.unfiled_run < _UNFILED_RUN
         for key, arrival in self.strangers.items():
             if rescued:
-                self.tracks[key] = Track(State.RESCUED, good=arrival.location, owed=Cause.RESCUED_UNSEEN)
+                self.happen(key, Event.FILED_THEN_RESCUED).good = arrival.location
             else:
-                self._file(key, Track(State.UNFILED), State.UNFILED)
+                self.happen(key, Event.NEVER_FILED)
                 self.tracker.unfiled_run += not arrival.new_folder
                 self.skipped[NOT_THROUGH_JUNK] += 1
+        if self._nothing_else_explains(deleted, unseen):
+            for arrival in deleted:
+                track = self.happen(arrival.key, Event.JUNKED_THEN_DELETED)
+                if track.state is State.DELETED and track.owed:  # there is no copy in Junk to download
+                    self.tracker.queued.insert(0, Download(track.owed, arrival.location))
+                    track.owed = track.good = None
 
-    def _file(self, key: str, track: Track, state: State) -> None:
-        """Note it as the latest to be out of Junk."""
-        track.state, track.expires = state, self.now + _DELETED_FOLLOWED_FOR
-        self.tracks.pop(key, None)
-        self.tracks[key] = track
+    def _nothing_else_explains(self, deleted: list[Arrival], unseen: int) -> bool:
+        """Whether just these passed through Junk to Trash. A wrong guess would call good mail spam."""
+        changes = self.changes
+        flagged_found = sum(arrival.marked for arrival in changes.junk + changes.trash)
+        return (
+            changes.unseen_is_exact
+            and len(deleted) == unseen == changes.departures
+            and changes.flagged <= flagged_found
+            and not (self.strangers or self.lost_a_copy or any(arrival.old for arrival in deleted))
+            and all(arrival.inbox and arrival.just_delivered for arrival in changes.good)
+        )
 
 
 def _forget_oldest(tracker: Tracker, now: float) -> None:

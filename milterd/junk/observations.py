@@ -1,46 +1,73 @@
 """Choose the mail that teaches without a move: a sample of what is there, and mail that has settled."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from milterd.filter.order import interleaved
 from milterd.junk.folders import Role, is_inbox
-from milterd.junk.imap import FolderError, Session
-from milterd.junk.imap_state import DAY, Cause, Download, Folder, Location
+from milterd.junk.imap import FolderError, MailboxReader, Summary
+from milterd.junk.imap_state import DAY, Cause, Download, Folder, Location, MailboxState
+from milterd.junk.moves import Arrival
 
 _FOLDERS_SAMPLED = 20
 _SETTLING_READ = 5_000  # in one folder
 _SETTLES_WITHIN = 30 * DAY  # older mail that enters a folder is only being tidied away
 _SETTLING_PAUSE = 3_600
 
+_SAMPLED = {Role.GOOD: Cause.SAMPLE_GOOD, Role.JUNK: Cause.SAMPLE_JUNK}
 _SETTLED = {Role.GOOD: Cause.SETTLED_GOOD, Role.JUNK: Cause.SETTLED_JUNK, Role.TRASH: Cause.SETTLED_TRASH}
 
 
-def choose_sample(session: Session, folders: Sequence[Folder], size: int) -> list[Download]:
-    """Up to `size` of each class, spread evenly: one class in a run would skew the model."""
-    good, junk = (
-        [Download(cause, location) for location in reversed(_recent(session, folders, role, size))]
-        for cause, role in ((Cause.SAMPLE_GOOD, Role.GOOD), (Cause.SAMPLE_JUNK, Role.JUNK))
-    )
-    rest = good[1:] + junk
-    return good[:1] + [rest[at] for at in interleaved([download.cause for download in rest])]
+class Candidate(NamedTuple):
+    """For a sample. The greatest is the best: of good mail what has been read, and then the newest."""
+
+    read: bool
+    received: float
+    location: Location
 
 
-def _recent(session: Session, folders: Sequence[Folder], role: Role, size: int) -> list[Location]:
-    """The best first: the newest, and of good mail what has been read."""
+def first_sample(session: MailboxReader, folders: Sequence[Folder], size: int) -> list[Download]:
+    """Up to `size` recent messages of each class, from a mailbox that is seen for the first time."""
+    return _mixed({role: heapq.nlargest(size, _recent(session, folders, role, size)) for role in _SAMPLED})
+
+
+def import_sample(state: MailboxState, arrivals: Sequence[Arrival], size: int, now: float) -> list[Download]:
+    """The same from an account that is being copied in, however many looks that takes."""
+    if now - state.last_import > DAY:
+        state.imported = {}
+    state.last_import = now
+    roles, chosen = {folder.id: folder.role for folder in state.folders}, {}
+    for role in _SAMPLED:
+        found = [
+            _candidate(role, one, one.location) for one in arrivals if roles[one.location.folder] is role
+        ]
+        chosen[role] = heapq.nlargest(size - state.imported.get(role, 0), found)
+        state.imported[role] = state.imported.get(role, 0) + len(chosen[role])
+    return _mixed(chosen)
+
+
+def _candidate(role: Role, message: Summary | Arrival, location: Location) -> Candidate:
+    return Candidate(role is Role.GOOD and message.seen, message.received, location)
+
+
+def _mixed(chosen: Mapping[Role, Sequence[Candidate]]) -> list[Download]:
+    """Good mail first, and then both classes spread evenly: one class in a run would skew the model."""
+    sample = [Download(_SAMPLED[role], one.location) for role in _SAMPLED for one in reversed(chosen[role])]
+    rest = sample[1:]
+    return sample[:1] + [rest[at] for at in interleaved([download.cause for download in rest])]
+
+
+def _recent(session: MailboxReader, folders: Sequence[Folder], role: Role, size: int) -> Iterator[Candidate]:
     filled = [folder for folder in folders if folder.role is role and folder.counters.messages]
     filled.sort(key=lambda folder: (not is_inbox(folder.name), -folder.counters.messages))
-    ranked = []
-    for folder in filled[:_FOLDERS_SAMPLED]:
+    for folder in filled[:_FOLDERS_SAMPLED] if size else ():
         with suppress(FolderError):  # a sample can do without one folder
             session.examine(folder.name, folder.counters.validity)
-            ranked += [
-                (role is Role.GOOD and message.seen, message.received, Location(folder.id, message.uid))
-                for message in session.summaries(session.uids(range(1, folder.counters.next_uid), 2 * size))
-                if not message.deleted
-            ]
-    return [location for *_, location in heapq.nlargest(size, ranked)]
+            for message in session.summaries(session.uids(range(1, folder.counters.next_uid), 2 * size)):
+                if not message.deleted:
+                    yield _candidate(role, message, Location(folder.id, message.uid))
 
 
 def due_to_settle(folders: Sequence[Folder], now: float) -> list[Folder]:
@@ -50,13 +77,17 @@ def due_to_settle(folders: Sequence[Folder], now: float) -> list[Folder]:
     return waiting if any(not now < f.settles_at < now + _SETTLES_WITHIN for f in waiting) else []
 
 
-def choose_settled(session: Session, folders: Sequence[Folder], now: float, days: float) -> list[Download]:
+def choose_settled(
+    session: MailboxReader, folders: Sequence[Folder], now: float, days: float
+) -> list[Download]:
     """The mail that has become `days` old, in order of delivery. Moves each folder's marks past it."""
     ripe = [found for folder in folders for found in _settle(session, folder, now, days * DAY)]
     return [download for _, download in sorted(ripe, key=lambda found: (found[0], found[1].location))]
 
 
-def _settle(session: Session, folder: Folder, now: float, wait: float) -> Iterator[tuple[float, Download]]:
+def _settle(
+    session: MailboxReader, folder: Folder, now: float, wait: float
+) -> Iterator[tuple[float, Download]]:
     """Moved mail keeps its date, so a folder's UIDs are not in order of delivery."""
     end, until, earliest = folder.counters.next_uid, now - wait, now + min(wait, _SETTLING_PAUSE)
     try:

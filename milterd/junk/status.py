@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from milterd.store.places import Places
+from milterd.store.imap_state import ImapState
 
 _KEY = "imap/status"
 _LESSONS_KEPT = 20
@@ -46,13 +46,13 @@ class Status:
         self.skipped[reason] = Skipped(earlier + count, time)
 
 
-def read_status(places: Places, user: str) -> Status:
+def read_status(saved: ImapState, user: str) -> Status:
     """For a mailbox that the learner has never tried, an empty Status."""
-    fields = json.loads(places.get(user, _KEY) or b"{}")
+    fields = json.loads(saved.get(user, _KEY) or b"{}")
     lessons = [Taught(**lesson) for lesson in fields.pop("lessons", ())]
     skipped = {reason: Skipped(**entry) for reason, entry in fields.pop("skipped", {}).items()}
     return Status(**fields, lessons=lessons, skipped=skipped)
 
 
-def write_status(places: Places, user: str, status: Status) -> None:
-    places.put(user, _KEY, json.dumps(asdict(status)).encode())
+def write_status(saved: ImapState, user: str, status: Status) -> None:
+    saved.put(user, _KEY, json.dumps(asdict(status)).encode())

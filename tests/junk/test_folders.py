@@ -16,7 +16,8 @@ def role(name, *attributes, delimiter="/", **settings):
         (Role.JUNK, "SPAM,Junk E-Mail,Junk Email,INBOX/spam,Courrier indésirable,迷惑メール,Спам,Junk/2020"),
         (Role.TRASH, "Deleted Items,Éléments supprimés,Trash/Junk,Work/Trash,.EXPUNGED/INBOX"),
         (Role.GOOD, "INBOX,inbox,Archive,Junkyard,Anti-spam,Lists/All,Work/Virtual"),
-        (Role.WRITTEN, "Sent,Entwürfe,Sent/2020"),
+        (Role.SENT, "Sent,Sent/2020"),
+        (Role.DRAFTS, "Entwürfe"),
         (Role.IGNORED, "Lists/Spam,[Gmail]/All Mail,virtual/Unread"),
     ],
 )

@@ -2,15 +2,18 @@
 
 import dataclasses
 import logging
+import re
 import socket
 import threading
+import time
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from milterd.config.imap import Command, ImapSettings
-from milterd.junk import changes
+from milterd.junk import changes, connection
 from milterd.junk.accounts import Accounts
-from milterd.junk.check import SpecialFolders, check_login
+from milterd.junk.check import SpecialFolders, check_login, find_message
 from milterd.junk.imap import MailboxError, open_session
 from tests.rigs.dovecot import PASSWORD, Dovecot
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION
@@ -154,29 +157,87 @@ def test_past_the_limit_the_newest_arrivals_are_read_and_the_rest_are_counted(si
     assert site.status().skipped["more than 3 messages entered one folder at once"].count == 2
 
 
-def scripted_listing(tmp_path, replies):
-    """The listing from a server that answers LIST with `replies`, and the commands that it got."""
-    commands = []
+@contextmanager
+def scripted_server(tmp_path, answer, greeting=b"* OK ready\r\n", **settings):
+    """`answer(tag, command)` gives a reply in pieces, or None for a plain OK. Yields the Accounts."""
 
     def serve():
-        with listener.accept()[0] as connection, connection.makefile("rwb", 0) as stream:
-            stream.write(b"* OK ready\r\n")
+        with suppress(OSError), listener.accept()[0] as client, client.makefile("rwb", 0) as stream:
+            stream.write(greeting)
             for line in stream:
                 tag, command = line.split()[:2]
-                commands.append(command)
                 if command == b"AUTHENTICATE":
                     stream.write(b"+ \r\n")
                     stream.readline()
-                answers = {b"CAPABILITY": b"* CAPABILITY IMAP4rev1 LIST-STATUS\r\n", b"LIST": replies}
-                stream.write(answers.get(command, b"") + tag + b" OK done\r\n")
+                if command == b"CAPABILITY":
+                    stream.write(b"* CAPABILITY IMAP4rev1 LIST-STATUS\r\n")
+                for piece in answer(tag, command) or [tag + b" OK done\r\n"]:
+                    client.sendall(piece)
 
     (tmp_path / "passwords").write_text("a:b")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
-        port = listener.getsockname()[1]
-        settings = ImapSettings(port=port, security="none", user_passwords_file=tmp_path / "passwords")
-        with open_session(Accounts(settings), "a") as session:
-            return session.listing(), commands
+        port, passwords = listener.getsockname()[1], tmp_path / "passwords"
+        yield Accounts(ImapSettings(port=port, security="none", user_passwords_file=passwords, **settings))
+
+
+def scripted_listing(tmp_path, replies):
+    """The listing from a server that answers LIST with `replies`, and the commands that it got."""
+    commands = []
+
+    def answer(tag, command):
+        commands.append(command)
+        return [replies, tag + b" OK done\r\n"] if command == b"LIST" else None
+
+    with scripted_server(tmp_path, answer) as accounts, open_session(accounts, "a") as session:
+        return session.listing(), commands
+
+
+def for_ever(piece):
+    while True:
+        time.sleep(0.01)
+        yield piece
+
+
+@pytest.mark.parametrize("piece", [b"* OK still here\r\n", b"x"])
+@pytest.mark.parametrize("during", [b"CAPABILITY", b"AUTHENTICATE", b"LIST"])
+def test_a_server_that_keeps_talking_times_out(tmp_path, during, piece):
+    def answer(tag, command):
+        return for_ever(piece) if command == during else None
+
+    with (
+        scripted_server(tmp_path, answer, timeout=0.2) as accounts,
+        pytest.raises(MailboxError, match="timed out"),
+    ):
+        check_login(accounts, "a")
+
+
+def test_a_reply_is_bounded_in_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "_REPLY_BYTES", 100_000)
+    with pytest.raises(MailboxError, match="does not end"):
+        scripted_listing(tmp_path, b"* LIST () NIL {99999999999}\r\n" + b"x" * 300_000)
+
+
+@pytest.mark.parametrize(
+    "reply", [b"%b NO [NOPERM] private", b"%b BAD private", b"* BYE private %b", b"private %b"]
+)
+@pytest.mark.parametrize("during", [b"CAPABILITY", b"AUTHENTICATE", b"LIST"])
+def test_no_error_repeats_what_the_server_said(tmp_path, during, reply):
+    def answer(tag, command):
+        return [reply % tag + b"\r\n", tag + b" NO private\r\n"] if command == during else None
+
+    with scripted_server(tmp_path, answer) as accounts, pytest.raises(MailboxError) as raised:
+        check_login(accounts, "a")
+    assert "private" not in str(raised.value)
+
+
+def test_a_message_is_found_by_its_id(site):
+    site.deliver(flagged=True)
+    raw = site.deliver(flagged=True)
+    message_id = re.search("Message-ID: (.*)\r", raw.decode())[1]
+    [found] = find_message(Accounts(site.config.imap), site.user, message_id)
+    assert (found.folder, found.is_junk, found.is_subscribed) == ("Junk", True, False)
+    assert message_id.encode() in found.headers
 
 
 def test_literal_names_are_read_and_a_line_end_in_one_is_never_sent_back(tmp_path):
@@ -188,8 +249,8 @@ def test_literal_names_are_read_and_a_line_end_in_one_is_never_sent_back(tmp_pat
         b'* LIST (\\Noselect) "/" parent\r\n* LIST () "/" {12}\r\nx\r\nz DELETE y\r\n',
     )
     assert [(folder.name, folder.delimiter, folder.counters) for folder in listing] == [
-        ("inbox", "", (5, 4, 3)),
-        ('a "b)', "\\", (1, 2, 0)),
+        ("inbox", "", (5, 4, 3, 0)),
+        ('a "b)', "\\", (1, 2, 0, 0)),
     ]
     assert set(commands) == {b"CAPABILITY", b"AUTHENTICATE", b"LIST", b"LOGOUT"}
 

@@ -1,12 +1,16 @@
 """What each thing that a user does teaches, against Dovecot."""
 
 import re
+import time
 
 import pytest
 from imapclient import DELETED
 
 from milterd.classifier import Label
-from milterd.junk import lessons, mailbox_sync, moves
+from milterd.filter.self_test import SELF_TEST_HEADER
+from milterd.junk import lessons, mailbox_sync, moves, teaching
+from milterd.junk.imap import SWEPT_KEYWORD
+from milterd.store.tallies import day_of
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION, near_copy
 
 
@@ -100,6 +104,75 @@ def test_flagged_mail_that_nothing_filed_is_no_rescue(site):
     assert site.sync() == 0
 
 
+def test_a_gap_in_junks_uids_is_no_rescue(site):
+    site.dovecot.doveadm("mailbox", "update", "-u", site.user, "--min-next-uid", "2", "Junk")
+    site.append("INBOX", site.scored(flagged=True))
+    site.deliver(flagged=True)
+    assert site.sync() == 0
+
+
+@pytest.mark.parametrize("seen_in_junk", [True, False])
+@pytest.mark.parametrize("before", [b"Return-Path:", b"\r\n\r\n"])
+def test_a_rescue_by_a_client_that_adds_a_header_counts(site, before, seen_in_junk):
+    raw = in_junk(site) if seen_in_junk else site.deliver(flagged=True)
+    [copy] = site.dovecot.messages(site.user, "Junk")
+    added = b"\r\nX-TUID: 5cS1" if before.isspace() else b"X-TUID: 5cS1\r\n"
+    site.append("INBOX", copy.replace(before, added + before, 1))
+    site.empty("Junk")
+    site.sync()
+    assert site.lesson(raw) == HAM_CORRECTION
+
+
+def test_a_move_to_junk_and_on_to_trash_between_looks_is_spam(site):
+    raw = site.deliver()
+    site.sync()
+    site.move("INBOX", "Junk")
+    site.move("Junk", "Trash")
+    site.sync()
+    assert site.lesson(raw) == SPAM_CORRECTION
+    site.move("Trash", "INBOX")
+    site.sync()
+    assert site.lesson(raw) == HAM_CORRECTION
+
+
+@pytest.mark.parametrize("meanwhile", ["gap", "flagged", "junked", "another deleted"])
+def test_mail_that_may_have_gone_straight_to_trash_is_no_correction(site, meanwhile):
+    site.deliver()
+    site.move("INBOX", "Trash")
+    if meanwhile == "gap":
+        site.dovecot.doveadm("mailbox", "update", "-u", site.user, "--min-next-uid", "2", "Junk")
+    elif meanwhile == "flagged":
+        site.deliver(flagged=True)
+        site.filter.store.tallies.add({(day_of(time.time()), site.user, "flagged"): 1})
+    else:
+        site.deliver()
+        site.move("INBOX", "Junk")
+    site.move("Junk", "Trash") if meanwhile == "another deleted" else site.empty("Junk")
+    assert site.sync() == 0
+
+
+@pytest.mark.parametrize("keyword", ["[todo", "NIL", "UID", "a[b", "~"])
+def test_any_legal_keyword_is_read(site, keyword):
+    site.append("Junk", raw := site.writer.write(), flags=(keyword.encode(),))
+    site.sync()
+    assert site.lesson(raw) == SPAM_CORRECTION
+
+
+def test_a_sweep_teaches_nothing_but_a_rescue_from_it_does(site):
+    site.append("Junk", raw := site.scored(), flags=(SWEPT_KEYWORD.encode(),))
+    assert site.sync() == 0
+    site.move("Junk", "INBOX")
+    site.sync()
+    assert site.lesson(raw) == HAM_CORRECTION
+
+
+def test_doctors_test_message_teaches_nothing(site):
+    site.deliver(site.writer.write(headers=f"{SELF_TEST_HEADER}: 1\r\n"), flagged=True)
+    site.move("Junk", "INBOX")
+    assert site.sync() == 0
+    assert teaching.SELF_TEST in site.status().skipped
+
+
 def test_the_last_word_stands_however_often_it_changes(site):
     raw = in_junk(site)
     for _ in range(2):
@@ -172,7 +245,7 @@ def test_new_uids_everywhere_teach_nothing(make_site):
     with site.client() as client:
         assert client.folder_status("Junk")[b"UIDVALIDITY"] > 2_000_000_000
     assert site.sync() == 0
-    assert mailbox_sync.ALREADY_LEARNED not in site.status().skipped
+    assert teaching.ALREADY_LEARNED not in site.status().skipped
 
 
 def test_the_same_spam_sent_again_is_no_rescue(site):
@@ -281,9 +354,9 @@ def test_large_flagged_mail_keeps_its_stamp(site):
     assert lessons.FILED_BY_US in site.status().skipped
 
 
-def test_a_large_move_is_learned_whole_over_several_visits(site, monkeypatch):
-    monkeypatch.setattr(mailbox_sync, "_VISIT_SECONDS", 0)
-    site.append("Junk", *(site.writer.write() for _ in range(270)))
+def test_a_large_move_is_learned_whole_over_several_turns(site, monkeypatch):
+    monkeypatch.setattr(mailbox_sync, "_TURN_SECONDS", 0)
+    site.append("Junk", *(site.scored() for _ in range(270)))
     assert site.sync() == 270
 
 
@@ -341,7 +414,7 @@ def test_twenty_moves_do_not_spill_onto_good_mail(trained):
 
 def test_junking_a_thousand_good_messages_flags_nothing_for_others(trained):
     good = [trained.writer.write() for _ in range(1000)]
-    trained.append("Junk", *good)
+    trained.append("Junk", *map(trained.scored, good))
     assert trained.sync() == 1000
     others = [*map(near_copy, good[::10]), *(trained.writer.write() for _ in range(100))]
     assert max(trained.probability(raw, trained.users[1]) for raw in others) < 0.9

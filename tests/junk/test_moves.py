@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from collections import Counter
 from dataclasses import dataclass, field
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from milterd.classifier import Label
 from milterd.config.imap import ImapSettings
 from milterd.junk import changes, moves
-from milterd.junk.changes import Survey, align
+from milterd.junk.changes import ChangeReader, align
 from milterd.junk.folders import Counters, Listed, find_roles
 from milterd.junk.imap import Summary
 from milterd.junk.imap_state import DAY, MailboxState, Tracker
@@ -23,6 +24,7 @@ JUNK, GOOD = ("Junk", "Spam"), ("INBOX", "Archive", "Sent")
 class Mail:
     number: int
     flagged: bool
+    received: float
     folder: str | None = None
     believed_spam: bool = False  # it has been in Junk since it was last in a good folder
     meant: Label | None = None
@@ -41,6 +43,7 @@ class Mailbox:
     def __init__(self) -> None:
         self._numbers = itertools.count(1)
         self.boxes: dict[str, Box] = {}
+        self.skipped, self.flagged = Counter(), 0
         for name in (*JUNK, *GOOD, "Trash"):
             self.create(name)
         self.state, self.tracker, self.now, self.heads_read = MailboxState(), Tracker(), 1e9, 0
@@ -55,7 +58,8 @@ class Mailbox:
         box.next_uid += 1
 
     def deliver(self, *, flagged=False, sieve=True):
-        mail = Mail(next(self._numbers), flagged, believed_spam=flagged and sieve)
+        mail = Mail(next(self._numbers), flagged, self.now + 2, believed_spam=flagged and sieve)
+        self.flagged += flagged
         mail.folder = "Junk" if flagged and sieve else "INBOX"
         self.put(mail, mail.folder)
         return mail
@@ -98,12 +102,15 @@ class Mailbox:
         found = [uid for uid in self._open.copies if uid in among][-newest:]
         return [uid for uid in found if not deleted or uid in self._open.deleted]
 
-    def summaries(self, uids, *, heads=False):
+    def expunged(self, among, since):
+        return sum(uid not in self._open.copies for uid in among)
+
+    def summaries(self, uids, *, headers=False, heads=False):
         self.heads_read += len(uids)
         for uid in uids:
             mail = self._open.copies[uid]
-            head = b"X-Spam-Flag: YES\r\n" * mail.flagged + b"Subject: %d\r\n\r\n" % mail.number
-            yield Summary(uid, len(head), self.now, False, uid in self._open.deleted, head)
+            head = b"X-Spam-Flag: YES\r\n" * mail.flagged + b"X-Milterd-Stamp: %d\r\n\r\n" % mail.number
+            yield Summary(uid, mail.received, False, uid in self._open.deleted, len(head), head)
 
     def poll(self, after=60):
         """Returns the mail that taught a lesson."""
@@ -120,7 +127,11 @@ class Mailbox:
             and not tracker.is_waiting()
         ):
             return []
-        moves.follow(tracker, Survey(self, tracker, False).read(steps, first=not state.folders), self.now)
+        found = ChangeReader(self, tracker, False, self.now - after, self.now).read(
+            steps, first=not state.folders
+        )
+        found.flagged, self.flagged = self.flagged, 0
+        moves.follow(tracker, found, self.now)
         state.folders = [step.now for step in steps]
         boxes, taught = {folder.id: self.boxes[folder.name] for folder in state.folders}, []
         for download in tracker.downloads():
@@ -299,7 +310,7 @@ def small_limits(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_limits")
-def test_tracker_is_bounded_and_forgets_deleted_mail():
+def test_what_is_remembered_is_bounded_and_forgets_deleted_mail():
     mailbox = Mailbox()
     for _ in range(100):
         mailbox.deliver(flagged=True)

@@ -1,6 +1,7 @@
 """Lessons without a move: the sample at first sight, and settled mail."""
 
 import time
+from collections import Counter
 
 import pytest
 from imapclient import ANSWERED, SEEN
@@ -53,6 +54,40 @@ def test_old_junk_outside_the_sample_can_be_rescued(make_site):
     site.move("Junk", "INBOX")
     site.sync()
     assert site.lesson(raw) == HAM_CORRECTION
+
+
+def test_spamassassins_wrapper_is_not_learned_but_the_message_inside(make_site):
+    site = make_site()
+    inside = site.writer.write("pills")
+    site.append(
+        "Junk",
+        b'X-Spam-Flag: YES\r\nContent-Type: multipart/mixed; boundary="b"\r\n\r\n--b\r\n\r\nA report.\r\n'
+        b"--b\r\nContent-Type: message/rfc822; x-spam-type=original\r\n\r\n%b\r\n--b--\r\n" % inside,
+    )
+    assert site.sync() == 1
+    assert site.lesson(inside) == (Label.SPAM, Origin.SAMPLE)
+
+
+def test_an_account_that_is_copied_in_is_one_sample_of_both_classes(make_site):
+    site = make_site(imap="sample = 70")
+    site.sync()
+    good, junk = ([site.writer.write(topic) for _ in range(120)] for topic in ("work", "pills"))
+    site.append("INBOX", *good[:60], flags=(SEEN,))
+    site.sync()
+    site.append("INBOX", *good[60:], flags=(SEEN,))
+    site.append("Junk", *junk)
+    site.sync()
+    assert Counter(map(site.lesson, good)) == {(Label.HAM, Origin.SAMPLE): 70, None: 50}
+    assert Counter(map(site.lesson, junk)) == {(Label.SPAM, Origin.SAMPLE): 70, None: 50}
+
+
+def test_old_mail_that_is_moved_in_bulk_is_no_import(make_site):
+    site = make_site(imap="sample = 0")
+    site.append("INBOX", *(mail := [site.writer.write() for _ in range(60)]))
+    site.sync()
+    site.move("INBOX", "Junk")
+    site.sync()
+    assert set(map(site.lesson, mail)) == {SPAM_CORRECTION}
 
 
 @pytest.fixture

@@ -145,6 +145,9 @@ class Dovecot:
         self.process.terminate()
         self.process.wait()
 
+    def doveadm(self, *arguments: str) -> None:
+        subprocess.run(["doveadm", "-c", self.configuration, *arguments], check=True)
+
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
 
@@ -157,6 +160,15 @@ class Dovecot:
 
     def home(self, user: str) -> Path:
         return self.folder / "home" / user
+
+    def restore_homes(self, homes: Path) -> None:
+        """Copy in users' home folders, with the empty folders of a Maildir that an archive leaves out."""
+        shutil.copytree(homes, self.folder / "home", dirs_exist_ok=True)
+        for uids in list((self.folder / "home").rglob("dovecot-uidlist")):
+            for name in ("cur", "new", "tmp"):
+                uids.with_name(name).mkdir(exist_ok=True)
+        for path in (self.folder / "home").rglob("*"):
+            self._give_away(path)
 
     def lose_indexes(self, user: str) -> None:
         """As a restore from backup may: every folder gets a new UIDVALIDITY, above 2,000,000,000."""

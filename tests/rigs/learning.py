@@ -11,7 +11,8 @@ from imapclient import DELETED, IMAPClient
 from milterd.classifier import Label
 from milterd.config import load_config
 from milterd.filter import Filter, Origin, Verdict, own_headers
-from milterd.junk.learner import Report, sync_once
+from milterd.junk.learner import sync_once
+from milterd.junk.schedule import Report
 from milterd.junk.status import Status, read_status
 from milterd.message.headers import replace_headers
 from tests.rigs.dovecot import Dovecot
@@ -140,4 +141,4 @@ class Site:
         return self.filter.score(raw, user).probability
 
     def status(self, user: str | None = None) -> Status:
-        return read_status(self.filter.store.places, user or self.user)
+        return read_status(self.filter.store.imap_state, user or self.user)
