@@ -39,10 +39,7 @@ async def open_door(
     next_hop = NextHop(listener, scanner.config.workers)
     door.on_close.callback(next_hop.close)
     if listener.door == "front":
-        from milterd.transport.smtp.reverse_dns import ClientNames  # dnspython takes 4 MB in each process
-
-        names = ClientNames(scanner.config.dkim.resolver)
-        await door.open(partial(FrontSession, door, next_hop, certificate, names.of), sockets)
+        await door.open(partial(FrontSession, door, next_hop, certificate), sockets)
     else:
         session = _BEHIND_POSTFIX[listener.door]
         await door.open(partial(session, door, next_hop), sockets)

@@ -50,17 +50,17 @@ def test_an_aborted_message_leaves_nothing_behind():
     codec = negotiated()
     login = packet(b"D", b"M{auth_authen}\0alice\0")
     codec.feed(login + milter_packets(RAW, ["bob@example.org"]).removesuffix(packet(b"E")))
-    assert codec.macro(b"{auth_authen}") == b"alice"
+    assert codec.macros() == {b"{auth_authen}": b"alice"}
     message = codec.feed(packet(b"A") + milter_packets(letter()))
     assert (message.content.start(1000), message.forged) == (letter(), {})
     assert message.recipients == [b"<alice@example.org>"]
-    assert codec.macro(b"{auth_authen}") == b""
+    assert codec.macros() == {}
 
 
 def test_a_macros_value_is_not_taken_for_a_name():
     codec = negotiated()
     codec.feed(packet(b"D", b"M{mail_addr}\0{auth_authen}\0i\0Q1\0"))
-    assert (codec.macro(b"{auth_authen}"), codec.macro(b"i")) == (b"", b"Q1")
+    assert codec.macros() == {b"{mail_addr}": b"{auth_authen}", b"i": b"Q1"}
 
 
 def test_messages_sent_together_come_out_one_at_a_time():
@@ -86,8 +86,30 @@ def test_random_packets_raise_nothing_else():
                     rng.choices([b"\0", b"i", b"C", b"\xff\n", b"x-spam-flag"], k=rng.randrange(6))
                 )
                 if codec.feed(packet(bytes([command]), data)):
-                    assert b"\0" not in codec.macro(b"i")
+                    assert b"\0" not in codec.macros().get(b"i", b"")
                     assert codec.client[1] < 65536
                     codec.accept([("Ours", "1")])
                     answered += 1
     assert answered > 1000
+
+
+def test_the_split_of_random_packets_makes_no_difference():
+    def outcome(pieces):
+        codec, messages = negotiated(hello), []
+        for piece in pieces:
+            while message := codec.feed(piece):
+                messages.append((message.content.start(10_000), message.recipients, codec.macros()))
+                codec.accept([])
+                piece = b""
+        return messages, codec.replies
+
+    rng = random.Random(4)
+    for _ in range(1000):
+        hello = rng.choice([MILTER_HELLO, packet(b"O", struct.pack("!III", 2, 0x3F, 0x7F))])
+        words = [b"\0", b"M", b"\n", b"\r\n", b"X-Spam-Flag\0"]
+        wire = b"".join(
+            packet(bytes([command]), b"".join(rng.choices(words, k=rng.randrange(5))) + b"x\0")
+            for command in rng.choices(b"DCHMRLLLNBEEA", k=15)
+        )
+        size = rng.randrange(1, 30)
+        assert outcome([wire[at : at + size] for at in range(0, len(wire), size)]) == outcome([wire])

@@ -49,5 +49,5 @@ def test_middling_mail_leaves_the_loop_once_some_was_slow(monkeypatch):
     slots = ReadingSlots()
     assert [slots.are_needed(size) for size in (2_000, 250_000, 300_000)] == [False, False, True]
     monkeypatch.setattr(slots_module, "_SLOW_SECONDS", -1)
-    slots.timed(int)
+    slots.on_loop(250_000, int)
     assert [slots.are_needed(size) for size in (2_000, 250_000)] == [False, True]

@@ -7,7 +7,7 @@ A stranger can add such headers, but only below the true ones, and can remove no
 
 import ipaddress
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -47,12 +47,12 @@ class OwnMail:
         self._site = site
         self._host = lru_cache(maxsize=4096)(self._kind_of_host)
 
-    def includes(self, arrival: Arrival, headers: Iterable[Header]) -> bool:
+    def includes(self, arrival: Arrival, headers: Sequence[Header]) -> bool:
         client = self._host(arrival.client)
         if client == "relay" or arrival.has_logged_in:
             return client != "relay"
         is_from_our_host = arrival.is_local or client == "ours"
-        if not is_from_our_host and not arrival.is_traced:
+        if not is_from_our_host and not (arrival.is_traced and _may_show_login(headers)):
             return False
         hops = []
         for name, hop in headers:
@@ -84,6 +84,11 @@ class OwnMail:
         if any(parsed in network.addresses for network in self._site.networks):
             return "ours"
         return "localhost" if address in ("127.0.0.1", "::1") else "stranger"
+
+
+def _may_show_login(headers: Sequence[Header]) -> bool:
+    """A quick look, which spares most strangers' mail the rest."""
+    return any("SMTPA" in hop or "SMTPSA" in hop for name, hop in headers if name == "received")
 
 
 def _shows_login(hops: list[str], protocols: list[str], queue_id: str) -> bool:

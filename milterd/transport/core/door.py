@@ -1,7 +1,6 @@
 """One listener's connections: who is let in, how long they may stay, and how they are seen out."""
 
 import asyncio
-import ipaddress
 import math
 import socket
 import time
@@ -39,6 +38,7 @@ class Door:
     def __init__(self, listener: Listener, scanner: Scanner) -> None:
         self.listener = listener
         self.scanner = scanner
+        self.loop = asyncio.get_running_loop()
         self.is_closing = False
         self.on_close = ExitStack()
         self._servers: list[asyncio.Server] = []
@@ -46,11 +46,10 @@ class Door:
         self._per_client: Counter[str] = Counter()
 
     async def open(self, protocol: Callable[[], asyncio.Protocol], sockets: Sequence[socket.socket]) -> None:
-        loop = asyncio.get_running_loop()
         for listening in sockets:
             # For Unix sockets too: `create_unix_server` would remove the file that other workers serve.
-            self._servers.append(await loop.create_server(protocol, sock=listening, backlog=BACKLOG))
-        self.on_close.callback(loop.create_task(self._enforce_deadlines()).cancel)
+            self._servers.append(await self.loop.create_server(protocol, sock=listening, backlog=BACKLOG))
+        self.on_close.callback(self.loop.create_task(self._enforce_deadlines()).cancel)
 
     def stop_listening(self) -> None:
         while self._servers:
@@ -82,7 +81,7 @@ class Door:
                 client = _client_of(address)
                 if self._per_client[client] >= listener.max_connections_per_client:
                     return self._full("4.7.0 Too many connections from your address", address)
-        elif not self._is_listed(address) and not ipaddress.ip_address(address).is_loopback:
+        elif not self._is_listed(address) and not address.startswith("127."):
             log.warning(
                 "refused a client that is not in trusted_networks", client=address, door=listener.door
             )

@@ -14,8 +14,8 @@ _READ_OF_OVERSIZED = 4 * 1024 * 1024
 
 
 class SpoolReader:
-    def __init__(self, config: Config) -> None:
-        self.checker = Checker(config)
+    def __init__(self, config: Config, checker: Checker) -> None:
+        self._checker = checker
         self._own_mail = OwnMail(config.site)
         self._slots = ReadingSlots()
         self._is_always_slow = "embeddings" in config.features.sources
@@ -30,10 +30,10 @@ class SpoolReader:
         slots = self._slots
         if self._is_always_slow or slots.are_needed(size):
             return await self._read_in_threads(filter, spool, arrival, size)
-        message, inquiry, is_own = slots.timed(self._parse, spool, arrival, size)
-        results = await self.checker.check(inquiry)
+        message, inquiry, is_own = slots.on_loop(size, self._parse, spool, arrival, size)
+        results = await self._checker.check(inquiry)
         if not slots.are_needed(size):  # one answer from the DNS may have woken many messages
-            return slots.timed(_features, filter, message, results), is_own
+            return slots.on_loop(size, _features, filter, message, results), is_own
         async with slots.slot(arrival.client or arrival.sender, size):
             return await slots.in_thread(_features, filter, message, results), is_own
 
@@ -43,7 +43,7 @@ class SpoolReader:
         slots = self._slots
         async with slots.slot(arrival.client or arrival.sender, size):
             message, inquiry, is_own = await slots.in_thread(self._parse, spool, arrival, size)
-            checking = asyncio.create_task(self.checker.check(inquiry))
+            checking = asyncio.create_task(self._checker.check(inquiry))
             await asyncio.sleep(0)
             if checking.done():
                 return await slots.in_thread(_features, filter, message, checking.result()), is_own
@@ -51,16 +51,15 @@ class SpoolReader:
         del message
         results = await checking
         async with slots.slot(arrival.client or arrival.sender, size):
-            return await slots.in_thread(
-                lambda: _features(filter, read_message(spool.start(size)), results)
-            ), is_own
+            message = await slots.in_thread(lambda: read_message(spool.start(size)))
+            return await slots.in_thread(_features, filter, message, results), is_own
 
     def _parse(self, spool: Spool, arrival: Arrival, size: int) -> tuple[Message, Inquiry, bool]:
         raw = spool.start(size)
         message = read_message(raw)
         is_own = self._own_mail.includes(arrival, message.all_headers)
         envelope = Envelope(arrival.client, arrival.helo, _bare(arrival.sender), is_own)
-        return message, self.checker.prepare(envelope, message, raw if size == spool.size else None), is_own
+        return message, self._checker.prepare(envelope, message, raw if size == spool.size else None), is_own
 
 
 def _features(filter: Filter, message: Message, results: Results) -> Reading:

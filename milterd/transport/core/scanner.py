@@ -14,6 +14,7 @@ from typing import NamedTuple
 import structlog
 
 from milterd.addresses import Mailboxes
+from milterd.checks import Checker
 from milterd.config import Config
 from milterd.config.serving import Listener
 from milterd.errors import cause_of
@@ -33,6 +34,7 @@ MAX_RECIPIENTS = 1000
 SPAM_REFUSAL = b"550 5.7.1 This message looks like spam"
 
 _LOAD_SECONDS = 2
+_ALL_LOADS_SECONDS = 20  # for one message
 _STORE_REST_SECONDS = 5
 _SCORED_AT_ONCE = 20
 _MILDEST_FIRST = ("passed", "flagged", "rejected")
@@ -74,7 +76,9 @@ class Scanner:
         self.meter = meter or Metrics().meter()
         self.own_headers = own_headers(config)
         self.recorder = Recorder(config.history)
-        self.reader = SpoolReader(config)
+        checker = Checker(config)
+        self.resolver = checker.resolver
+        self._reader = SpoolReader(config, checker)
         self._domains = tuple("@" + domain.lower() for domain in config.site.domains)
         self._loader = ThreadPoolExecutor(2)  # its own, so that a hung database starves nothing else
         self._store_rests_until = 0.0
@@ -134,20 +138,20 @@ class Scanner:
         arrival: Arrival,
         copies: Sequence[Collection[str]],
     ) -> list[Decision]:
-        reading, is_own = await self.reader.read(filter, message, arrival, listener.max_size)
+        reading, is_own = await self._reader.read(filter, message, arrival, listener.max_size)
         if is_self_test(reading.message):
             verdict = dataclasses.replace(filter.score(reading), flagged=True)
             return [Decision("flagged", (), filter.headers(reading, verdict), verdict)] * len(copies)
         # Postfix has queued what the `sendmail` command gave it, and would bounce it.
         reject_above = None if arrival.is_local else listener.reject_above
-        scored = 0
+        scored, load_until = 0, time.monotonic() + _ALL_LOADS_SECONDS
 
         async def rule(user: str | None) -> _Ruling:
             nonlocal scored
             scored += 1
             if scored % _SCORED_AT_ONCE == 0:
                 await asyncio.sleep(0)  # let other mail have its turn
-            if user and not filter.is_loaded(user) and not await self._load(filter, user):
+            if user and not filter.is_loaded(user) and not await self._load(filter, user, load_until):
                 user = None
             verdict = filter.score(reading, user)
             if is_own:
@@ -171,9 +175,9 @@ class Scanner:
             mailboxes = [name for name in mailboxes if "@" not in name or name.endswith(self._domains)]
         return mailboxes or ("",)
 
-    async def _load(self, filter: Filter, user: str) -> bool:
+    async def _load(self, filter: Filter, user: str, until: float) -> bool:
         """Whether the personal model came in time. After a failure, mail stops waiting for a while."""
-        if time.monotonic() < self._store_rests_until:
+        if not self._store_rests_until <= time.monotonic() < until:
             return False
         try:
             loading = asyncio.get_running_loop().run_in_executor(self._loader, filter.load, user)

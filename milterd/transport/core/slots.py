@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -23,23 +24,19 @@ class ReadingSlots:
         # Each client's messages with their sizes. The client whose turn is next stands first.
         self._waiting: dict[str, dict[asyncio.Event, int]] = {}
         self._holders: set[str] = set()
+        self._threads = ThreadPoolExecutor(_SLOTS)
         self._wary_until = 0.0
 
     def are_needed(self, size: int) -> bool:
         """A thread costs more than most messages do. So middling mail gets one only after some was slow."""
         return size > LARGE or (size > _ALWAYS_QUICK and time.monotonic() < self._wary_until)
 
-    def timed(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Do `work` here and now, and notice if it is slow."""
-        started = time.thread_time()
-        result = work(*arguments)
-        if time.thread_time() - started > _SLOW_SECONDS:
-            self._wary_until = time.monotonic() + _WARY_SECONDS
-        return result
+    def on_loop(self, size: int, work: Callable[..., T], *arguments: Any) -> T:
+        return work(*arguments) if size <= _ALWAYS_QUICK else self._timed(work, *arguments)
 
     async def in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
         """For the holder of a slot."""
-        return await asyncio.to_thread(self.timed, work, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._timed, work, *arguments)
 
     @asynccontextmanager
     async def slot(self, client: str, size: int) -> AsyncIterator[None]:
@@ -57,6 +54,13 @@ class ReadingSlots:
             if turn.is_set():
                 self._holders.remove(client)
                 self._hand_out()
+
+    def _timed(self, work: Callable[..., T], *arguments: Any) -> T:
+        started = time.thread_time()
+        result = work(*arguments)
+        if time.thread_time() - started > _SLOW_SECONDS:
+            self._wary_until = time.monotonic() + _WARY_SECONDS
+        return result
 
     def _hand_out(self) -> None:
         for client, sizes in self._waiting.items():

@@ -4,8 +4,10 @@ It asks to owe no reply but the last, so a message costs one round trip. An MTA 
 version 2, is answered at every step. The numbers are those of libmilter's mfdef.h and mfapi.h.
 """
 
+import re
 import struct
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from milterd.message.headers import Header
 from milterd.transport.core.scanner import MAX_RECIPIENTS
@@ -55,6 +57,7 @@ class MilterCodec:
         self.has_quit = False
         self.helo = b""
         self._own_headers = own_headers
+        self._own_header = _any_field_of(own_headers)
         self._new_spool = new_spool
         self._unread = bytearray()
         self._needed = 0
@@ -95,13 +98,13 @@ class MilterCodec:
         """Keep bytes that come while a message is unanswered, for the next `feed`."""
         self._unread += data
 
-    def macro(self, name: bytes) -> bytes:
-        """The latest value that the MTA gave, or nothing."""
-        for pairs in reversed(self._macros.values()):
+    def macros(self) -> dict[bytes, bytes]:
+        """The latest value that the MTA gave for each."""
+        values: dict[bytes, bytes] = {}
+        for pairs in self._macros.values():
             words = pairs.split(b"\0")
-            if name in words[:-1:2]:
-                return words[2 * words[::2].index(name) + 1]
-        return b""
+            values.update(zip(words[::2], words[1::2], strict=False))
+        return values
 
     @property
     def client(self) -> tuple[bytes, int]:
@@ -198,7 +201,7 @@ class MilterCodec:
             fields.append(data[at + 5 : end - 1])  # name, NUL, value
             at = end
         transaction, block = self._current(), b"\n".join(fields) + b"\n"
-        if any(map(block.lower().__contains__, self._own_headers)):
+        if self._own_header.search(b"\n" + block):
             for name, _, _ in (field.partition(b"\0") for field in fields):
                 if name.lower() in self._own_headers:
                     transaction.forged.setdefault(name.lower(), []).append(name)
@@ -210,3 +213,8 @@ class MilterCodec:
 
     def _reply(self, code: bytes, data: bytes = b"") -> None:
         self.replies += _NUMBER.pack(len(data) + 1) + code + data
+
+
+@cache
+def _any_field_of(names: frozenset[bytes]) -> re.Pattern[bytes]:
+    return re.compile(rb"\n(?i:%s)" % b"|".join(map(re.escape, names)))

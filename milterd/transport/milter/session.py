@@ -80,7 +80,7 @@ class MilterSession(asyncio.Protocol):
             self._transport.write(replies)
         self.deadline = math.inf if ended else time.monotonic() + IDLE_SECONDS
         if ended:
-            self._answering = asyncio.create_task(self._answer(ended))
+            self._answering = self._door.loop.create_task(self._answer(ended))
         elif codec.has_quit:
             self._transport.close()
         return bool(replies or ended or codec.has_quit)
@@ -98,13 +98,13 @@ class MilterSession(asyncio.Protocol):
 
     async def _decide(self, message: Transaction) -> None:
         codec, scanner, listener = self._codec, self._door.scanner, self._door.listener
-        address, port = codec.client
+        (address, port), macros = codec.client, codec.macros()
         arrival = Arrival(
             client=_text(address).removeprefix("IPv6:"),
             helo=_text(codec.helo),
             sender=_text(message.sender),
-            queue_id=_text(codec.macro(b"i") or codec.macro(b"{i}")),
-            has_logged_in=bool(codec.macro(b"{auth_authen}")),
+            queue_id=_text(macros.get(b"i") or macros.get(b"{i}", b"")),
+            has_logged_in=bool(macros.get(b"{auth_authen}")),
             is_local=(address, port) == _NOT_FROM_SMTP,
         )
         mailboxes = scanner.mailboxes.reached_by(map(_text, message.recipients))

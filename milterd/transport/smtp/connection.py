@@ -134,7 +134,7 @@ class SmtpConnection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         data, at = self._unread + data, 0
-        while found := _REPLY.match(data, at):
+        while at < len(data) and (found := _REPLY.match(data, at)):
             text = found[0].replace(b"\r\n", b"\n")[:-1].translate(_CONTROLS_TO_SPACES)
             reply, at = Reply(int(found[1]), text.replace(b"\n", b"\r\n")), found.end()
             if not self._owed:

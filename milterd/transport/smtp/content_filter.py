@@ -2,6 +2,7 @@
 
 # ruff: noqa: N802 - aiosmtpd finds a command by its name
 
+import re
 from typing import ClassVar
 
 from aiosmtpd.smtp import syntax
@@ -16,6 +17,9 @@ from milterd.transport.smtp.xclient import (
     send_xclient,
     xforward_value,
 )
+
+_ATTRIBUTE = re.compile(r"(?<!\S)([^\s=]*+)=(\S*+)")
+_KNOWN = frozenset(XFORWARD_ATTRIBUTES)
 
 TRANSACTION_VERBS = ("XFORWARD", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "HELP")
 
@@ -42,17 +46,15 @@ class ContentFilterSession(ProxySession):
 
     @syntax("XFORWARD attribute=value ...")
     async def smtp_XFORWARD(self, arg: str | None) -> None:
-        words = (arg or "").split()
-        attributes = {
-            key.upper(): value for key, equals, value in (word.partition("=") for word in words) if equals
-        }
+        attributes = {key.upper(): value for key, value in _ATTRIBUTE.findall(arg or "")}
         if self.relay:
             await self.reply(b"503 5.5.1 A transaction is open already")
-        elif not attributes or not attributes.keys() <= set(XFORWARD_ATTRIBUTES):
+        elif not arg or not attributes or not attributes.keys() <= _KNOWN:
             await self.reply(b"501 5.5.4 Syntax: XFORWARD attribute=value ...")
         else:
-            # A value that is no xtext is left out, not refused: the mail must pass.
-            self.xforward.update((k, v) for k, v in attributes.items() if v.isascii() and v.isprintable())
+            if not (arg.isascii() and arg.isprintable()):  # what is no xtext is left out: the mail must pass
+                attributes = {k: v for k, v in attributes.items() if v.isascii() and v.isprintable()}
+            self.xforward.update(attributes)
             await self.reply(b"250 2.0.0 Ok", may_wait=True)
 
 

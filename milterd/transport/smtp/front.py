@@ -5,7 +5,6 @@
 import email.utils
 import re
 import time
-from collections.abc import Awaitable, Callable
 from functools import lru_cache
 
 from aiosmtpd.smtp import syntax
@@ -19,6 +18,7 @@ from milterd.transport.smtp.connection import SmtpConnection
 from milterd.transport.smtp.next_hop import NextHop
 from milterd.transport.smtp.proxy import ProxySession
 from milterd.transport.smtp.relay import Relay
+from milterd.transport.smtp.reverse_dns import client_name
 from milterd.transport.smtp.xclient import Client, ClientName, send_xclient
 
 # Both count from the last message. A refused recipient is no error here: the next hop limits those.
@@ -34,16 +34,9 @@ class FrontSession(ProxySession):
         "XCLIENT", "XFORWARD",
     )  # fmt: skip
 
-    def __init__(
-        self,
-        door: Door,
-        next_hop: NextHop,
-        certificate: Certificate | None,
-        name_of: Callable[[str], Awaitable[ClientName]],
-    ) -> None:
+    def __init__(self, door: Door, next_hop: NextHop, certificate: Certificate | None) -> None:
         super().__init__(door, next_hop)
         self._certificate = certificate
-        self._name_of = name_of
         self._name: ClientName | None = None
         self._errors = self._commands = 0
 
@@ -60,7 +53,7 @@ class FrontSession(ProxySession):
 
     async def new_connection(self) -> SmtpConnection:
         if self._name is None:
-            self._name = await self._name_of(self.address)
+            self._name = await client_name(self.door.scanner.resolver, self.address)
         connection = self.next_hop.take(None) or await self.next_hop.connect(for_xclient=True)
         await send_xclient(connection, self.client, self._name)
         return connection

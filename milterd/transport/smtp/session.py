@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, AnyStr, ClassVar, cast
 
+import aiosmtpd.smtp
 import structlog
 from aiosmtpd.smtp import SMTP, TLSSetupException, syntax
 
@@ -40,6 +41,9 @@ class _NoHooks:
 
 _NO_HOOKS: Any = _NoHooks()
 
+# aiosmtpd prepares every command for its log, twice, though the log is off.
+aiosmtpd.smtp.sanitized_log = lambda *_, **__: None
+
 
 class SmtpSession(SMTP):
     #: The commands that this kind of door answers.
@@ -50,8 +54,8 @@ class SmtpSession(SMTP):
 
     def __init__(self, door: Door, hostname: str) -> None:
         ident = "LMTP milterd" if door.listener.protocol == "lmtp" else "ESMTP milterd"
-        loop = asyncio.get_running_loop()
-        super().__init__(_NO_HOOKS, enable_SMTPUTF8=True, hostname=hostname, ident=ident, loop=loop)
+        super().__init__(_NO_HOOKS, enable_SMTPUTF8=True, hostname=hostname, ident=ident, loop=door.loop)
+        self._smtp_methods = {verb: getattr(self, "smtp_" + verb) for verb in self.verbs}
         self.door = door
         #: Empty on a Unix socket.
         self.address = ""
@@ -60,8 +64,7 @@ class SmtpSession(SMTP):
         self._held_replies = b""
 
     def __dir__(self) -> Iterable[str]:
-        # aiosmtpd finds its commands by inspecting every attribute, for each connection: 0.3 ms.
-        return ["smtp_" + verb for verb in self.verbs]
+        return ()  # aiosmtpd inspects every attribute, twice for each connection: 0.3 ms
 
     @property
     def has_message(self) -> bool:
@@ -137,6 +140,11 @@ class SmtpSession(SMTP):
         await self.reply(
             b"252 2.0.0 Send some mail, and we will see" if arg else b"501 5.5.4 Syntax: VRFY address"
         )
+
+    @syntax("QUIT")
+    async def smtp_QUIT(self, arg: str | None) -> None:  # noqa: N802
+        self.hang_up(b"221 2.0.0 Bye")
+        raise ConnectionResetError  # cheaper than aiosmtpd's own way, which cancels the task
 
     async def start_tls(self, context: ssl.SSLContext) -> None:
         self.tls_context = context
