@@ -31,6 +31,34 @@ CASES: dict[str, tuple[Callable[[int], str], int]] = {
         lambda n: "".join(map(MULTIPART.format, range(50))) + "\n" + "--\n" * n,
         8_000_000,
     ),
+    "dashes under 49 boundaries": (
+        lambda n: "".join(map(MULTIPART.format, range(49))) + "\n" + "-" * n,
+        50_000_000,
+    ),
+    "letters in an attachment": (
+        lambda n: "Content-Type: a/b\n\n" + ("a" * 76 + "\n") * (n // 77),
+        50_000_000,
+    ),
+    "HTML parts": (
+        lambda n: MULTIPART.format(0) + distinct(HTML + "<p id={0}>é<a href=//{0}>x\n--b0x\n", n),
+        9_999,
+    ),
+    "parts without a blank line": (lambda n: MULTIPART.format(0) + "a: b\n--b0x\n" * n, 200_000),
+    "styles": (lambda n: HTML + distinct('<p style="color:#{0};font:1.{0}em a">x', n), 100_000),
+    "style sheet rules": (
+        lambda n: (
+            HTML
+            + "<style>"
+            + distinct("* .a{0} b{{color:#{0}}}", n)
+            + "</style>"
+            + distinct("<b class=a{}>", n // 100)
+        ),
+        200_000,
+    ),
+    "stray end tags": (lambda n: HTML + "<b>" * (n // 2) + "</i>" * (n // 2), 190_000),
+    "numeric references": (lambda n: HTML + "".join(f"&#{code};" for code in range(n)), 900_000),
+    "bare links": (lambda n: "\n" + distinct("{0}.com/a http://{0}.é www.{0} ", n), 100_000),
+    "pieces of base64": (lambda n: "Content-Transfer-Encoding: base64\n\n" + "YQ=" * n, 2_000_000),
     "unclosed tags": (lambda n: HTML + "<div><b>x" * (n // 2), 50_000),
     "hidden elements": (lambda n: HTML + "a" + '<p style="display:none;font-size:0">x' * n, 100_000),
     "hidden attributes": (lambda n: HTML + "<a hidden hidden " * n, 150_000),

@@ -1,10 +1,8 @@
 """Try draft rules on saved mail. Nothing is learned, the store is not opened, and DNS is not asked."""
 
-import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from milterd.checks.dkim.result import UNCHECKED
@@ -12,11 +10,10 @@ from milterd.errors import MilterdError
 from milterd.features.rules import Rule, RuleSet
 from milterd.features.rules.language import Definition, rule_key
 from milterd.message.read import read_message
-from milterd.message.sources import Mail, Unreadable, mail_in, read_file, read_index
+from milterd.message.sources import Classed, Unreadable
 
-CLASSES = ("spam", "ham", "unlabelled")
-
-Classed = tuple[str, Mail | Unreadable]
+_CLASS_NAMES = {True: "spam", False: "ham", None: "unlabelled"}
+CLASSES = tuple(_CLASS_NAMES.values())
 
 
 class Sample(NamedTuple):
@@ -49,31 +46,12 @@ def phrase_drafts(phrases: Iterable[str]) -> list[Definition]:
         raise MilterdError("--phrase: it holds a character that cannot be printed") from None
 
 
-def classed_mail(
-    spam: Iterable[Path], ham: Iterable[Path], corpora: Iterable[Path], others: Iterable[Path]
-) -> Iterator[Classed]:
-    """Every path is checked before any mail is read. A corpus among `others` brings its labels."""
-    return itertools.chain(
-        *(_all_as("spam", path) for path in spam),
-        *(_all_as("ham", path) for path in ham),
-        *map(_corpus, corpora),
-        *(_corpus(path) if (path / "index").is_file() else _all_as("unlabelled", path) for path in others),
-    )
-
-
-def _all_as(name: str, path: Path) -> Iterator[Classed]:
-    return ((name, item) for item in mail_in(path))
-
-
-def _corpus(folder: Path) -> Iterator[Classed]:
-    return (("spam" if is_spam else "ham", read_file(path)) for is_spam, path in read_index(folder))
-
-
 def try_rules(rules: RuleSet, drafts: Sequence[Definition], mail: Iterable[Classed], samples: int) -> Trial:
     names = {rule_key(draft.name) for draft in drafts}
     hits = {rule.name: Hits(rule) for rule in rules.rules if rule_key(rule.name) in names}
     trial = Trial(list(hits.values()))
-    for name, item in mail:
+    for is_spam, item in mail:
+        name = _CLASS_NAMES[is_spam]
         if isinstance(item, Unreadable):
             trial.unreadable.append(item)
             continue

@@ -10,7 +10,7 @@ from milterd.cli.options import PATH, current_config, mailbox_of, user_option
 from milterd.cli.terminal import warn, with_progress
 from milterd.errors import MilterdError
 from milterd.filter import Filter, Label
-from milterd.message.sources import Mail, Unreadable, mail_in, read_file, read_index
+from milterd.message.sources import Mail, attached_to, classed_mail
 
 
 @click.command()
@@ -20,32 +20,35 @@ from milterd.message.sources import Mail, Unreadable, mail_in, read_file, read_i
 @click.option(
     "--corpus", type=PATH, metavar="DIR", help='A folder with an index of "spam PATH" and "ham PATH" lines.'
 )
-def train(user: str | None, spam: tuple[Path, ...], ham: tuple[Path, ...], corpus: Path | None) -> None:
+@click.option(
+    "--attached", is_flag=True, help="Learn the messages attached to each forward, not the forward."
+)
+def train(
+    user: str | None, spam: tuple[Path, ...], ham: tuple[Path, ...], corpus: Path | None, attached: bool
+) -> None:
     """Learn from sorted mail. Learning a message twice changes nothing.
 
     \b
     Examples:
       milterd train --spam ~/Maildir/.Junk --ham ~/Maildir
       milterd train --user alice@example.org --spam missed.eml
+      milterd train --attached --spam /var/vmail/example.org/spam-reports/Maildir
     """
     if not (spam or ham or corpus):
         raise MilterdError("train needs --spam, --ham or --corpus")
     config = current_config()
-    index = read_index(corpus) if corpus else []
     # Spam comes first, so a message found under both counts as ham.
-    sources = [(Label.SPAM, mail_in(path)) for path in spam] + [(Label.HAM, mail_in(path)) for path in ham]
+    sorted_mail = classed_mail(spam, ham, [corpus] if corpus else [])
     found: Counter[Label | None] = Counter()
 
-    def all_mail() -> Iterator[tuple[Label, Mail | Unreadable]]:
-        yield from ((Label(is_spam), read_file(path)) for is_spam, path in index)
-        yield from ((label, mail) for label, source in sources for mail in source)
-
     def readable_mail() -> Iterator[tuple[Label, bytes]]:
-        for label, mail in with_progress(all_mail(), "reading"):
-            found[label if isinstance(mail, Mail) else None] += 1
+        for is_spam, mail in with_progress(attached_to(sorted_mail) if attached else sorted_mail, "reading"):
             if isinstance(mail, Mail):
+                label = Label(bool(is_spam))
+                found[label] += 1
                 yield label, mail.raw
             else:
+                found[None] += mail.is_fault
                 warn(f"skipped {mail.name}: {mail.cause}")
 
     with Filter.open(config) as spam_filter:

@@ -15,7 +15,7 @@ from milterd.classifier import Label
 from milterd.errors import MilterdError
 from milterd.filter.order import interleaved
 from milterd.message.headers import header_end
-from milterd.message.sources import Mail, Unreadable, mail_in, read_file, read_index
+from milterd.message.sources import Mail, Unreadable, classed_mail, read_index, read_original
 
 # RFC 5321 §4.4: each hop puts a Received header on top, with the time after its last semicolon.
 _DATED_HEADERS = [re.compile(rb"(?im)^%s:(.*(?:\n[ \t].*)*)" % name) for name in (b"received", b"date")]
@@ -43,7 +43,7 @@ class Corpus:
 def indexed(folder: Path) -> Corpus:
     """A corpus in TREC layout, in the order of its index."""
     entries = read_index(folder)
-    return Corpus(str(folder), [Example(Label(spam), partial(read_file, path)) for spam, path in entries])
+    return Corpus(str(folder), [Example(Label(spam), partial(read_original, path)) for spam, path in entries])
 
 
 @contextmanager
@@ -57,14 +57,13 @@ def by_arrival(
     """
     with tempfile.TemporaryFile(buffering=0) as spool:
         found = []
-        for label, paths in ((Label.SPAM, spam), (Label.HAM, ham)):
-            for mail in (mail for path in paths for mail in mail_in(path)):
-                if isinstance(mail, Unreadable):
-                    skip(mail)
-                    continue
-                fetch = partial(_unspool, spool, mail.name, spool.tell(), len(mail.raw))
-                spool.write(mail.raw)
-                found.append((_arrival(mail.raw), Example(label, fetch)))
+        for is_spam, mail in classed_mail(spam, ham):
+            if isinstance(mail, Unreadable):
+                skip(mail)
+                continue
+            fetch = partial(_unspool, spool, mail.name, spool.tell(), len(mail.raw))
+            spool.write(mail.raw)
+            found.append((_arrival(mail.raw), Example(Label(bool(is_spam)), fetch)))
         yield Corpus(", ".join(map(str, (*spam, *ham))), _in_order(found))
 
 

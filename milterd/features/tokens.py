@@ -4,12 +4,13 @@ A token is a run of letters and digits, or one punctuation mark. These hashes ar
 """
 
 import hashlib
-import re
 import string
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from milterd.message.text import code_points
 
 Hashes = NDArray[np.uint64]
 
@@ -22,7 +23,8 @@ WORDS_ONLY = bytes.maketrans(
     _PUNCTUATION + string.ascii_uppercase.encode(), b" " * len(_PUNCTUATION) + string.ascii_lowercase.encode()
 )
 # Symbols, and scripts without spaces: each character is a token, so that pairs stand in for words.
-_STANDS_ALONE = re.compile("([^\0-\xa0])(?<![\xc0-\u0dff\u0f00-\u0fff\u10a0-\u177f\u1800-\u1fff])")
+_STANDS_ALONE = np.zeros(0x2001, np.bool_)  # the last entry stands for all later characters
+_STANDS_ALONE[np.r_[0xA1:0xC0, 0xE00:0xF00, 0x1000:0x10A0, 0x1780:0x1800, 0x2000]] = True
 
 _PADDING = b" " * 16
 _WINDOW, _HALF_WINDOW = np.dtype(np.complex128), np.dtype("<u8")  # any type of 16 bytes would do
@@ -55,9 +57,22 @@ class Tokens(NamedTuple):
 
 
 def encode(text: str) -> bytes:
+    """UTF-8, with spaces around each character that stands alone."""
     if not text.isascii():
-        text = " ".join(_STANDS_ALONE.split(text))
+        codes = code_points(text)
+        alone = _STANDS_ALONE.take(codes, mode="clip")
+        if alone.any():
+            text = _spaced(codes, alone)
     return text.encode(errors="replace")
+
+
+def _spaced(codes: NDArray[np.uint32], alone: NDArray[np.bool_]) -> str:
+    steps = np.ones(len(codes), np.intp)
+    steps[1:] += alone[1:] | alone[:-1]
+    places = steps.cumsum()
+    spaced = np.full(places[-1] + 2, ord(" "), "<u4")
+    spaced[places] = codes
+    return spaced[int(not alone[0]) : len(spaced) - (not alone[-1])].tobytes().decode("utf-32-le", "replace")
 
 
 def tokenize(lines: bytes) -> Tokens:

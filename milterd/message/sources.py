@@ -1,42 +1,50 @@
-"""Find messages on disk: in a file, an mbox, a folder, a Maildir or a corpus."""
+"""Find messages on disk: in a file, a folder, a Maildir or a corpus."""
 
 import os
 import re
 import sys
-from collections.abc import Iterator
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator
+from io import BufferedReader, RawIOBase
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import cast
 
 from milterd.errors import MilterdError
-from milterd.message.headers import header_end, header_start
+from milterd.message.attached import attached_messages, unwrapped
+from milterd.message.headers import header_end
+from milterd.message.mailfiles import Mail, Unreadable, left_out_as_deleted, messages_in
 
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-# RFC 4155: a sender and a date follow. A sentence that starts with "From" has neither.
-_MBOX_LINE = re.compile(rb"From (?:\S*+\s*+$|(?=.*\d\d:\d\d).*\d{4})")
-_QUOTED_FROM = re.compile(rb">+From ")
+__all__ = [
+    "Classed",
+    "Mail",
+    "Unreadable",
+    "attached_to",
+    "classed_mail",
+    "mail_in",
+    "read_file",
+    "read_index",
+    "read_original",
+]
+
+Classed = tuple[bool | None, Mail | Unreadable]  # whether it is spam, if that is known
+
 # What servers and mail clients keep beside the mail.
 _NOT_MAIL = re.compile(
-    r"(?i)\..*|dovecot[.-](?:index|list|mailbox|uid|keywords|acl|quota|sieve|svbin|shared)[^ ]*|courier[a-z]+"
-    r"|maildirfolder|maildirsize|subscriptions|.*\.msf|desktop\.ini|thumbs\.db"
+    r"(?i)\..*|dovecot[.-](?:index|list|map|mailbox|uid|keywords|acl|quota|sieve|svbin|shared)[^ ]*"
+    r"|courier[a-z]+|maildirfolder|maildirsize|subscriptions|.*\.msf|desktop\.ini|thumbs\.db"
+    r"|info\.plist|table_of_contents"
 )
-_FOLDER_DATA = b"Subject: DON'T DELETE THIS MESSAGE -- FOLDER INTERNAL DATA"
-
-
-class Mail(NamedTuple):
-    name: str
-    raw: bytes
-
-
-class Unreadable(NamedTuple):
-    name: str
-    cause: str
+_MAIL_HEADER = re.compile(rb"(?im)^(?:from|to|subject|received|message-id|content-type)[ \t]*:")
+# Maildir's flags follow ":2,", or "!2," and ";2," where a colon cannot stand in a name.
+_TRASHED = re.compile(r"[:!;]2,[A-Z]*T[A-Za-z]*$")
+_MAILDIR = ("cur", "new")
+_MOST_NAMED = 5
 
 
 def mail_in(path: Path) -> Iterator[Mail | Unreadable]:
     """Every message at `path`, in a stable order. `-` is standard input. A missing path raises at once."""
     if str(path) == "-":
-        return _in_stream("-", sys.stdin.buffer)
+        return messages_in("-", BufferedReader(cast(RawIOBase, sys.stdin.buffer)))
     try:
         path.stat()
     except OSError as error:
@@ -44,12 +52,41 @@ def mail_in(path: Path) -> Iterator[Mail | Unreadable]:
     return _in_folder(path) if path.is_dir() else _in_file(path)
 
 
+def classed_mail(
+    spam: Iterable[Path], ham: Iterable[Path], corpora: Iterable[Path] = (), others: Iterable[Path] = ()
+) -> Iterator[Classed]:
+    """Mail that a person has sorted, taken out of any wrappers that an earlier filter put around it.
+
+    Every path is checked before any mail is read. A corpus among `others` brings its labels.
+    """
+    return chain(
+        *map(_corpus, corpora),
+        *(_all_as(True, path) for path in spam),
+        *(_all_as(False, path) for path in ham),
+        *(_corpus(path) if (path / "index").is_file() else _all_as(None, path) for path in others),
+    )
+
+
+def attached_to(forwards: Iterable[Classed]) -> Iterator[Classed]:
+    """The messages attached to each forward, in its class."""
+    for is_spam, forward in forwards:
+        if isinstance(forward, Unreadable):
+            yield is_spam, forward
+        elif attached := attached_messages(forward.raw):
+            yield from ((is_spam, Mail(forward.name, unwrapped(raw))) for raw in attached)
+        else:
+            yield is_spam, Unreadable(forward.name, "no message is attached; forward it as an attachment")
+
+
 def read_file(path: Path) -> Mail | Unreadable:
     """The one message in a file."""
-    try:
-        return _checked(str(path), path.read_bytes())
-    except OSError as error:
-        return Unreadable(str(path), error.strerror or str(error))
+    (mail,) = _in_file(path, single=True)
+    return mail
+
+
+def read_original(path: Path) -> Mail | Unreadable:
+    """The same, out of an earlier filter's wrapper."""
+    return _original(read_file(path))
 
 
 def read_index(corpus: Path) -> list[tuple[bool, Path]]:
@@ -70,19 +107,16 @@ def read_index(corpus: Path) -> list[tuple[bool, Path]]:
     return entries
 
 
-def _checked(name: str, raw: bytes) -> Mail | Unreadable:
-    raw = raw.removeprefix(_BYTE_ORDER_MARK).lstrip(b"\r\n")
-    if not raw or raw.isspace():
-        return Unreadable(name, "it is empty")
-    if raw.startswith((b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")):
-        return Unreadable(name, "it is compressed; unpack it first")
-    if b"\n" not in raw and b"\r" in raw.rstrip():
-        return Unreadable(name, "its lines end in CR alone; convert them to LF or CRLF")
-    if _FOLDER_DATA in raw[:400] and b"\nX-IMAP: " in raw[:600]:
-        return Unreadable(name, "it is the IMAP server's own record")
-    if header_end(raw) == header_start(raw) and b"\0" in raw[:1024]:
-        return Unreadable(name, "it is not mail: it has no headers and is not UTF-8 text")
-    return Mail(name, raw)
+def _all_as(is_spam: bool | None, path: Path) -> Iterator[Classed]:
+    return ((is_spam, _original(mail)) for mail in mail_in(path))
+
+
+def _corpus(folder: Path) -> Iterator[Classed]:
+    return ((is_spam, read_original(path)) for is_spam, path in read_index(folder))
+
+
+def _original(mail: Mail | Unreadable) -> Mail | Unreadable:
+    return Mail(mail.name, unwrapped(mail.raw)) if isinstance(mail, Mail) else mail
 
 
 def _in_folder(folder: Path) -> Iterator[Mail | Unreadable]:
@@ -92,47 +126,51 @@ def _in_folder(folder: Path) -> Iterator[Mail | Unreadable]:
     except OSError as error:
         yield Unreadable(str(folder), error.strerror or str(error))
         return
-    # A Maildir's other folders hold other mail (Junk, Trash), and tmp holds half-written files.
-    maildir = [entry for entry in entries if entry.name.lower() in ("cur", "new") and entry.is_dir()]
-    if not any(entry.name.lower() in ("cur", "tmp") and entry.is_dir() for entry in entries):
-        maildir = []
-    for entry in maildir or entries:
+    folders = [entry.name for entry in entries if entry.is_dir()]
+    if any(name.lower() in ("cur", "tmp") for name in folders) and any(
+        n.lower() in _MAILDIR for n in folders
+    ):
+        yield from _in_maildir(folder, folders)
+        return
+    deleted = 0
+    for entry in entries:
+        path = Path(entry.path)
         if _NOT_MAIL.fullmatch(entry.name):
             continue
-        if entry.is_dir(follow_symlinks=bool(maildir)):
-            yield from _in_folder(Path(entry.path))
+        if entry.is_dir(follow_symlinks=False):
+            yield from _in_folder(path)
+        elif _TRASHED.search(entry.name):
+            deleted += 1
         elif entry.is_file() or entry.is_symlink():
-            # One Maildir file is one message, whatever its lines look like.
-            path = Path(entry.path)
-            yield from [read_file(path)] if folder.name in ("cur", "new") else _in_file(path)
+            known = folder.name in _MAILDIR or path.suffix.lower() == ".eml"
+            found = _in_file(path, single=folder.name in _MAILDIR)
+            yield from found if known else map(_only_mail, found)
+    if deleted:
+        yield left_out_as_deleted(str(folder), deleted)
 
 
-def _in_file(path: Path) -> Iterator[Mail | Unreadable]:
+def _in_maildir(maildir: Path, folders: list[str]) -> Iterator[Mail | Unreadable]:
+    """Its subfolders hold mail of other classes (Junk, Trash), and tmp holds half-written files."""
+    for name in folders:
+        if name.lower() in _MAILDIR:
+            yield from _in_folder(maildir / name)
+    if others := [name for name in folders if os.path.isdir(maildir / name / "cur")]:
+        named = ", ".join(others[:_MOST_NAMED]) + (", …" if others[_MOST_NAMED:] else "")
+        yield Unreadable(
+            str(maildir), f"its subfolders were left out ({named}); name each one that you want", False
+        )
+
+
+def _only_mail(found: Mail | Unreadable) -> Mail | Unreadable:
+    """People keep notes and documents in the folders where they save mail."""
+    if isinstance(found, Mail) and not _MAIL_HEADER.search(found.raw, 0, header_end(found.raw)):
+        return Unreadable(found.name, "it is not mail: it has no From, To or Subject header")
+    return found
+
+
+def _in_file(path: Path, *, single: bool = False) -> Iterator[Mail | Unreadable]:
     try:
         with path.open("rb") as file:
-            yield from _in_stream(str(path), file)
+            yield from messages_in(str(path), file, single=single)
     except OSError as error:
         yield Unreadable(str(path), error.strerror or str(error))
-
-
-def _in_stream(name: str, stream: BinaryIO) -> Iterator[Mail | Unreadable]:
-    first = stream.readline().removeprefix(_BYTE_ORDER_MARK)
-    while first.isspace():
-        first = stream.readline()
-    if first.startswith(b"From ") and header_start(first):
-        yield from _in_mbox(name, stream)
-    else:
-        yield _checked(name, first + stream.read())
-
-
-def _in_mbox(name: str, lines: Iterator[bytes]) -> Iterator[Mail | Unreadable]:
-    message: list[bytes] = []
-    number = 1
-    for line, following in pairwise(chain(lines, [b""])):
-        if line.startswith(b"From ") and _MBOX_LINE.match(line[:200]) and header_end(following, 0):
-            yield _checked(f"{name}#{number}", b"".join(message))
-            message.clear()
-            number += 1
-        else:
-            message.append(line[1:] if line.startswith(b">") and _QUOTED_FROM.match(line) else line)
-    yield _checked(f"{name}#{number}" if number > 1 else name, b"".join(message))

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
-from milterd.config.rules import ascii_domain
 from milterd.message.domains import registered_domain
 from milterd.message.headers import parse_address
 from milterd.message.read import Message
@@ -47,7 +47,15 @@ def _differ(host: str, other: str) -> bool:
     if host == other:
         return False
     one, two = registered_domain(host), registered_domain(other)
-    return one != two and ascii_domain(one) != ascii_domain(two)  # punycode is slow, so it comes last
+    return one != two and _as_shown(one) != _as_shown(two)  # punycode is slow, so it comes last
+
+
+def _as_shown(domain: str) -> str:
+    """Shown text is folded, which turns straße.de into strasse.de. So the two cannot be told apart here."""
+    labels = domain.split(".")
+    with suppress(UnicodeError):
+        labels = [s[4:68].encode().decode("punycode") if s.startswith("xn--") else s for s in labels]
+    return ".".join(labels).casefold()
 
 
 DISGUISES: dict[str, Callable[[Message], bool]] = {
