@@ -78,7 +78,7 @@ def _learn(checked: Checked, meter: Meter, stop: threading.Event) -> None:
             beside.append(Chore("sweep", partial(_sweep, filter, stop), seconds, seconds, fault="learner"))
         chores = Chores(meter, *beside)
         try:
-            run_learner(config, filter, stop)
+            run_learner(config, filter, stop, meter)
         finally:
             chores.stop(_STOP_SECONDS)
 
