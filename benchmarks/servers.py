@@ -37,6 +37,7 @@ class Server:
     port: int
     started: float
     roots: list[psutil.Process]
+    next_hop: int = 0
 
     def processes(self) -> list[psutil.Process]:
         return [process for root in self.roots for process in (root, *root.children(recursive=True))]
@@ -83,7 +84,7 @@ def write_config(folder: Path, *, workers: int = 1, store: str = "", listen: str
 @contextmanager
 def milterd(folder: Path, door: str = "milter", *, workers: int = 1, store: str = "") -> Iterator[Server]:
     with ExitStack() as stack:
-        port, forward = free_port(), ""
+        port, hop, forward = free_port(), 0, ""
         if door != "milter":
             hop = free_port()
             stack.enter_context(
@@ -99,7 +100,7 @@ def milterd(folder: Path, door: str = "milter", *, workers: int = 1, store: str 
         ]
         started = time.monotonic()
         yield Server(
-            door, port, started, [stack.enter_context(_listening(command, port, folder / "milterd.log"))]
+            door, port, started, [stack.enter_context(_listening(command, port, folder / "milterd.log"))], hop
         )
 
 

@@ -55,6 +55,13 @@ def proxies(bench: Bench) -> Iterator[str]:
         yield f"{mail.name}, {name}: {ours:.3f} ms, {times}{_beside(ours, peer and peer.cpu_ms)}"
 
 
+def postfix(bench: Bench) -> Iterator[str]:
+    """CPU a message behind a real Postfix, which needs root. Target: LMTP at most 1.2 times the milter's."""
+    for mail in bench.workloads:
+        base, ours = (mail.cpu_ms_behind_postfix(door) for door in ("milter", "lmtp"))
+        yield f"{mail.name}: milter {base:.3f} ms, LMTP {ours:.3f} ms: {ours / base:.2f} times"
+
+
 def flood(bench: Bench) -> Iterator[str]:
     """One client sends fifty awkward 250 KB messages at once. Target: no other message waits 1 s."""
     awkward = [
@@ -215,6 +222,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[str]]] = {
         milter,
         latency,
         proxies,
+        postfix,
         recipients,
         flood,
         huge,

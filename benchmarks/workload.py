@@ -15,8 +15,12 @@ from benchmarks.clients import BenchmarkError
 from benchmarks.generate import generate, write_corpus
 from milterd.classifier import Label
 from milterd.config import load_config
+from milterd.config.endpoint import Endpoint
 from milterd.filter import Filter
 from milterd.message.sources import read_index
+from tests.rigs.doors import listener_for
+from tests.rigs.ports import wait_for
+from tests.rigs.postfix import Postfix
 
 CLIENTS = 4
 WARM_UP = 50
@@ -115,6 +119,22 @@ class Workload:
                     server, self.unseen(), sources=clients.strangers(senders)
                 )
         return self._costs[door, workers, senders]
+
+    def cpu_ms_behind_postfix(self, door: str) -> float:
+        """Postfix, with the manual's lines, cuts the packets, and keeps connections as it sees fit."""
+        with servers.milterd(self.store, door) as server:
+            listener = listener_for(door, server.next_hop, address=Endpoint("127.0.0.1", server.port))
+            settings = ["virtual_transport = discard"] if door == "milter" else []
+            with Postfix(listener, main_cf=settings, users=[user(0)]) as postfix:
+                queue = clients.deliveries("smtp", postfix.port, ((raw, [user(0)]) for raw in self.unseen()))
+                used = []
+                for part in (queue[:WARM_UP], queue[WARM_UP:]):
+                    clients.send(part, CLIENTS)
+                    wait_for(lambda: not postfix.queued(), "delivery", timeout=120)
+                    used.append(server.cpu_seconds())
+        if (self.store / "milterd.log").read_text().count(" probability=") != len(queue):
+            raise BenchmarkError(f"Postfix went round the {door} door")
+        return 1000 * (used[1] - used[0]) / (len(queue) - WARM_UP)
 
     @cached_property
     def rspamd(self) -> Cost | None:

@@ -286,4 +286,4 @@ def test_a_refusal_that_quotes_the_message_stays_out_of_the_log(opened, sink):
     sink.answer = lambda command: b"550 5.7.1 No mail about Lunch" if command == b"." else None
     with capture_logs() as lines, opened("after-queue") as listener:
         assert send(listener, letter()) == [550]
-    assert [line["reply"] for line in lines] == ["550 5.7.1"]
+    assert [line["reply"] for line in lines] == [550]

@@ -11,7 +11,6 @@ from milterd.errors import MilterdError, cause_of
 _MAX_REPLY = 64 * 1024
 _CONTINUED = rb"(?>[2-5]\d\d-.*\n)*+"
 _REPLY = re.compile(_CONTINUED + rb"([2-5]\d\d)(?: .*)?\r?\n")
-_STATUS = re.compile(rb"\d{3} \d\.\d{1,3}\.\d{1,3}")  # RFC 3463
 _UNFINISHED = re.compile(_CONTINUED + rb".*")
 _CONTROLS_TO_SPACES = bytes(byte if byte == 10 or (byte >= 32 and byte != 127) else 32 for byte in range(256))
 
@@ -26,18 +25,12 @@ class ConnectionLostError(NextHopError):
 
 class Reply(NamedTuple):
     code: int
-    #: Every line, with its code, and without the last line end.
+    #: Every line, with its code, and without the last line end. After DATA it may quote mail: log no word.
     text: bytes
 
     @property
     def is_positive(self) -> bool:
         return self.code < 300
-
-    @property
-    def status(self) -> str:
-        """Only the codes. The words of a reply to a message may quote it, so they stay out of the log."""
-        found = _STATUS.match(self.text)
-        return found[0].decode() if found else str(self.code)
 
     def __str__(self) -> str:
         return self.text.decode(errors="replace")
@@ -138,7 +131,7 @@ class SmtpConnection(asyncio.Protocol):
             text = found[0].replace(b"\r\n", b"\n")[:-1].translate(_CONTROLS_TO_SPACES)
             reply, at = Reply(int(found[1]), text.replace(b"\n", b"\r\n")), found.end()
             if not self._owed:
-                self.fail(ConnectionLostError(f"it said out of turn: {reply.status}"))
+                self.fail(ConnectionLostError(f"it said out of turn: {reply.code}"))
                 return
             # RFC 5321 §3.8: a 421 is the last reply, whatever else was asked.
             answered = self._owed if reply.code == 421 else 1

@@ -196,7 +196,7 @@ class ProxySession(SmtpSession):
             decision,
             recipients=len(self.recipients),
             size=message.size,
-            reply=reply.status,
+            reply=reply.code,
         )
         await self.reply(reply.text)
 

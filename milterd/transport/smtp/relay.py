@@ -88,7 +88,7 @@ class Relay:
         self._was_refused = True
         if reply.code < 400:
             self._drop_connection()
-            raise NextHopError(f"its reply makes no sense here: {reply.status}")
+            raise NextHopError(f"its reply makes no sense here: {reply.code}")
 
     async def _reply_to(self, command: bytes, coming: Sequence[bytes] = ()) -> Reply:
         if self._asked_ahead:

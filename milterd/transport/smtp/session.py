@@ -88,7 +88,7 @@ class SmtpSession(SMTP):
 
     def hang_up(self, reply: bytes) -> None:
         """Say `reply` first, if the client can hear it."""
-        transport = cast(asyncio.Transport | None, self.transport)
+        transport = cast("asyncio.Transport | None", self.transport)
         if transport is None:
             return
         if self._is_in_handshake or transport.is_closing() or transport.get_write_buffer_size():
@@ -107,7 +107,7 @@ class SmtpSession(SMTP):
 
     async def reply(self, reply: bytes, *, may_wait: bool = False) -> None:
         """A reply that `may_wait` is sent with the next, if that command is here already (RFC 2920 §3.2)."""
-        transport = cast(asyncio.Transport | None, self.transport)
+        transport = cast("asyncio.Transport | None", self.transport)
         if transport is None or transport.is_closing():
             raise ConnectionResetError  # which ends aiosmtpd's loop
         self._reset_timeout()
