@@ -30,6 +30,7 @@ _FLUSH_SECONDS = 2
 # sd-daemon(3): the journal takes a line's priority from its start.
 _PRIORITIES = {"debug": "<7>", "info": "<6>", "warning": "<4>", "error": "<3>", "critical": "<2>"}
 
+_SCALARS = frozenset((str, int, float, bool))
 _Renderer = Callable[[WrappedLogger, str, EventDict], str]
 
 
@@ -195,9 +196,16 @@ _to_json = json.JSONEncoder(default=_plain).encode
 
 def _as_text(_: WrappedLogger, level: str, event: EventDict) -> str:
     what = str(event.pop("event"))
-    words = [_timestamp(int(time.time())), level, what if what.isprintable() else repr(what)]
-    for key, value in event.items():
-        text = _plain(value)
-        is_plain = text.isprintable() and " " not in text and "'" not in text and '"' not in text
-        words.append(f"{key}={text}" if is_plain else f"{key}={text!r}")
-    return " ".join(words)
+    start = f"{_timestamp(int(time.time()))} {level} {what if what.isprintable() else repr(what)}"
+    if _SCALARS.issuperset(map(type, event.values())):  # as on a message's line, where one check serves all
+        pairs = "".join([f" {key}={value}" for key, value in event.items()])
+        if _needs_no_quotes(pairs, spaces=len(event)):
+            return start + pairs
+    texts = {key: _plain(value) for key, value in event.items()}
+    return start + "".join(
+        f" {key}={text if _needs_no_quotes(text) else repr(text)}" for key, text in texts.items()
+    )
+
+
+def _needs_no_quotes(text: str, spaces: int = 0) -> bool:
+    return text.isprintable() and text.count(" ") == spaces and "'" not in text and '"' not in text

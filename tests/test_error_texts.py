@@ -23,9 +23,14 @@ def texts_taken(tree):
         if {ast.unparse(kind) for kind in getattr(handler.type, "elts", [handler.type])} <= OUR_CLASSES:
             continue
         texts = {handler.name, f"{handler.name}.args", f"{handler.name}.__cause__"}
+        excused = []
         for node in ast.walk(handler):
             match node:
-                case ast.FormattedValue(value) | ast.Call(ast.Name("str" | "repr"), [value]):
+                case ast.Call(ast.Attribute(attr="search"), searched):  # for words that we know
+                    excused += searched
+                case ast.FormattedValue(value) | ast.Call(ast.Name("str" | "repr"), [value]) if (
+                    node not in excused
+                ):
                     if texts & {ast.unparse(part) for part in getattr(value, "values", [value])}:
                         yield node.lineno
 

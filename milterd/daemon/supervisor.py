@@ -5,7 +5,6 @@ old ones go only when those are ready; if anything is wrong, they stay. SIGTERM 
 """
 
 import dataclasses
-import gc
 import itertools
 import os
 import resource
@@ -24,6 +23,7 @@ from milterd.config.scoring import StoreSettings
 from milterd.config.web import WebSettings
 from milterd.daemon.background import EXPIRY_SECONDS, FIRST_EXPIRY_SECONDS, is_resident, run_background
 from milterd.daemon.child import CLEAN_EXIT, SUPERVISOR_SIGNALS, Child, Role, fork
+from milterd.daemon.footprint import share_with_children, tune_allocator
 from milterd.daemon.listening import Listening
 from milterd.daemon.pages import run_pages
 from milterd.daemon.preflight import Checked, check_servable
@@ -47,6 +47,7 @@ _RETIRING_SETS = 2
 
 def serve(config: Config) -> None:
     """Run until told to stop. Raises MilterdError if it cannot start."""
+    tune_allocator()
     metrics = Metrics(_ROWS)
     _start_logging(config, metrics.meter(), for_good=False)
     _, open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -180,7 +181,7 @@ class _Supervisor:
             else:
                 run_background(checked, sockets, self._metrics, meter, supervisor)
 
-        gc.freeze()  # or each child's first collection would copy every page that it shares with us
+        share_with_children()
         private = [self._signals, self._signal_sender, *self._control, *self._asking]
         private += [child.channel for child in self._children]
         self._children.append(child := fork(role, row, config, work, private))

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 import structlog
 
 from milterd.daemon.chores import Chore, Chores
+from milterd.daemon.footprint import WARM_UP
 from milterd.daemon.preflight import Checked
 from milterd.errors import StoreError
 from milterd.store import Store
@@ -21,11 +22,6 @@ from milterd.transport import Scanner
 log = structlog.get_logger()
 
 _LAST_SAVE_SECONDS = 10
-# Scored before any mail, which would wait for what is loaded on first use, such as the Public Suffix List.
-_WARM_UP = (
-    b"From: a@example.org\r\nSubject: =?latin1?q?=E9?=\r\nContent-Type: text/html\r\n\r\n"
-    b'<a href="https://www.example.org/">Hello</a>\r\n'
-)
 
 
 class Upkeep:
@@ -86,7 +82,7 @@ class Upkeep:
         old, self._scanner.filter = self._scanner.filter, filter
         if old:
             old.close()
-        filter.headers(reading := filter.read(_WARM_UP), filter.score(reading))
+        filter.headers(reading := filter.read(WARM_UP), filter.score(reading))
 
     def _follow_aliases(self) -> None:
         if self._scanner.mailboxes.refresh():
