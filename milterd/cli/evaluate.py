@@ -14,7 +14,9 @@ from milterd.cli.terminal import print_json, print_table, printable, warn, with_
 from milterd.config import load_config
 from milterd.errors import MilterdError
 from milterd.evaluation import outline
+from milterd.evaluation.as_installed import Installation
 from milterd.evaluation.corpus import by_arrival, indexed
+from milterd.evaluation.habits import HABITS
 from milterd.evaluation.replay import Protocol, replay
 from milterd.evaluation.summary import Difference, Summary
 from milterd.message.sources import Unreadable
@@ -36,6 +38,16 @@ def share(text: str) -> float:
 @click.option("--ham", type=PATH, multiple=True, help="The same, of ham. Both can be repeated.")
 @click.option("--hold-out", type=share, help="Score only this last share of the mail; train on the rest.")
 @click.option("--folds", type=click.IntRange(2), help="Cross-validate in this many folds.")
+@click.option("--as-installed", is_flag=True, help="Tell no labels: learn from what a simulated user does.")
+@click.option(
+    "--habits",
+    type=click.Choice(list(HABITS), case_sensitive=False),
+    help="Of that user.  [default: typical]",
+)
+@click.option(
+    "--start", type=click.IntRange(0), help="Messages that are in the mailbox already.  [default: up to 300]"
+)
+@click.option("--empty-junk", is_flag=True, help="Of those, leave out the spam, as on a new site.")
 @click.option("--compare", type=PATH, help="Run this second configuration file on the same mail.")
 @click.option(
     "--false-positive-rate",
@@ -54,6 +66,10 @@ def evaluate(
     ham: tuple[Path, ...],
     hold_out: float | None,
     folds: int | None,
+    as_installed: bool,
+    habits: str | None,
+    start: int | None,
+    empty_junk: bool,
     compare: Path | None,
     false_positive_rate: float,
     worst: int,
@@ -63,13 +79,15 @@ def evaluate(
 ) -> None:
     """Measure the filter on labelled mail, in a scratch store.
 
-    Each message is scored and then learned. CORPUS is a folder with an `index` of `spam PATH` and
-    `ham PATH` lines; --spam and --ham are replayed in order of arrival.
+    Each message is scored and then learned, unless --as-installed asks what your users would get. CORPUS
+    is a folder with an `index` of `spam PATH` and `ham PATH` lines; --spam and --ham are replayed in order
+    of arrival.
 
     \b
     Examples:
       milterd evaluate --spam Maildir/.Junk --ham Maildir/cur --report report.html
       milterd evaluate corpus --scores scores.txt --json
+      milterd evaluate corpus --as-installed --habits lazy --empty-junk
       milterd evaluate corpus --folds 5
       milterd --config now.toml evaluate corpus --compare new-rules.toml
     """
@@ -77,6 +95,10 @@ def evaluate(
         raise click.UsageError("give either CORPUS, or --spam and --ham")
     if hold_out and folds:
         raise click.UsageError("give --hold-out or --folds, not both")
+    if as_installed and (hold_out or folds):
+        raise click.UsageError("--as-installed goes with neither --hold-out nor --folds")
+    if not as_installed and (habits or start is not None or empty_junk):
+        raise click.UsageError("--habits, --start and --empty-junk need --as-installed")
     configs = [current_config(), *([load_config(compare)] if compare else [])]
     # Whatever would fail after a long run fails before it.
     for output in filter(None, (scores, report)):
@@ -91,7 +113,8 @@ def evaluate(
             unreadable[mail.name] = mail.cause
             warn(f"skipped {mail.name}: {mail.cause}")
 
-    protocol = Protocol(hold_out, folds)
+    installation = Installation(habits or "typical", start, empty_junk) if as_installed else None
+    protocol = Protocol(hold_out, folds, installation)
     with nullcontext(indexed(corpus)) if corpus else by_arrival(spam, ham, skip) as mail:
         runs = [replay(c, mail, protocol, worst=worst, skip=skip, progress=with_progress) for c in configs]
     summaries = [Summary.of(run, false_positive_rate) for run in runs]

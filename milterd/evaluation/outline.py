@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from milterd.evaluation.summary import WARM_UP, Advice, Difference, Summary
 
 SIDES = "AB"
+_NO_INSTALLATION = "The filter was told every label. An installed one is not: try --as-installed."
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def introduction(summaries: Sequence[Summary]) -> list[str]:
     return [
         f"{first.messages:,} messages ({matrix.spam:,} spam, {matrix.ham:,} ham), {first.protocol}.",
         *(f"{side or 'Configuration: '}{summary.configuration}" for side, summary in sides(summaries)),
+        *([] if first.as_installed else [_NO_INSTALLATION]),
     ]
 
 
@@ -57,6 +59,8 @@ def measures_table(summaries: Sequence[Summary]) -> Table:
 
 def _measures(summary: Summary) -> dict[str, str]:
     rows = {
+        "spam missed": percent(summary.spam_missed),
+        "ham flagged": percent(summary.ham_flagged),
         "accuracy": percent(summary.accuracy),
         "precision": percent(summary.precision),
         "recall": percent(summary.recall),

@@ -13,6 +13,7 @@ import numpy as np
 from milterd.classifier import Label
 from milterd.config import Config
 from milterd.errors import MilterdError
+from milterd.evaluation.as_installed import USER, Installation, SimulatedSite
 from milterd.evaluation.corpus import Corpus
 from milterd.evaluation.measures import Flags, Numbers
 from milterd.filter import Filter, Reading, Reason, RuleWorth, Verdict
@@ -31,16 +32,19 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True)
 class Protocol:
-    """TREC's immediate feedback, unless the last `hold_out` of the mail or `folds` are asked for."""
+    """TREC's immediate feedback, unless a `hold_out`, `folds` or an `installation` is asked for."""
 
     hold_out: float | None = None
     folds: int | None = None
+    installation: Installation | None = None
 
     @property
     def feedback(self) -> bool:
-        return not (self.hold_out or self.folds)
+        return not (self.hold_out or self.folds or self.installation)
 
     def __str__(self) -> str:
+        if self.installation:
+            return str(self.installation)
         if self.hold_out:
             return f"the last {100 * self.hold_out:g}% held out"
         return f"{self.folds}-fold cross-validation" if self.folds else "each scored, then learned"
@@ -48,7 +52,11 @@ class Protocol:
     def rounds(self, corpus: Corpus) -> Iterator[Round]:
         labels = np.array([example.label for example in corpus.examples])
         everything = range(len(labels))
-        if self.hold_out:
+        if self.installation:
+            start = self.installation.start_in(corpus)
+            _need_both(labels[start:] == Label.SPAM, f"{corpus.name}: the mail after the first {start:,}")
+            yield Round(everything[:start], everything[start:])
+        elif self.hold_out:
             split = len(labels) - round(len(labels) * self.hold_out)
             for part, name in ((labels[:split], "trained on"), (labels[split:], "held out")):
                 _need_both(part == Label.SPAM, f"{corpus.name}: the part that is {name}")
@@ -97,8 +105,8 @@ class Run:
 class _WorstMistakes:
     """Keeps the surest wrong verdicts of each class, and pays for an explanation only when one is kept."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, count: int, user: str | None) -> None:
+        self._count, self._user = count, user
         self._heaps: dict[Label, list[tuple[float, int, Mistake]]] = {label: [] for label in Label}
 
     def consider(
@@ -108,7 +116,7 @@ class _WorstMistakes:
         wrongness = verdict.log_odds if label is Label.HAM else -verdict.log_odds
         if len(heap) == self._count and (not heap or wrongness <= heap[0][0]):
             return
-        message, reasons = reading.message, list(filter.explain(reading).reasons[:_REASONS])
+        message, reasons = reading.message, list(filter.explain(reading, self._user).reasons[:_REASONS])
         subject = message.header("subject")
         mistake = Mistake(str(label), name, message.sender[1], subject, verdict.probability, reasons)
         heapq.heappush(heap, (wrongness, -position, mistake))
@@ -137,19 +145,25 @@ def replay(
                 yield position, example.label, mail
 
     scored: dict[int, tuple[bool, float, float, bool]] = {}
-    mistakes = _WorstMistakes(worst)
+    user = USER if protocol.installation else None
+    mistakes = _WorstMistakes(worst, user)
     for train, test in protocol.rounds(corpus):
         with Filter.scratch(config) as filter:
-            if train:
+            site = protocol.installation and SimulatedSite(filter, corpus, protocol.installation)
+            if site:
+                site.install(position for position, *_ in readable(train, "sorting"))
+            elif train:
                 filter.train((label, mail.raw) for _, label, mail in readable(train, "training"))
             for position, label, mail in readable(test, "scoring"):
                 reading = filter.read(mail.raw)
-                verdict = filter.score(reading)
+                verdict = filter.score(reading, user)
                 is_spam = label is Label.SPAM
                 scored[position] = (is_spam, verdict.log_odds, verdict.probability, verdict.flagged)
                 if verdict.flagged != is_spam:
                     mistakes.consider(position, label, mail.name, reading, verdict, filter)
-                if protocol.feedback:
+                if site:
+                    site.deliver(position, reading, verdict)
+                elif protocol.feedback:
                     filter.learn(reading, label)
             rules = filter.rule_worth()
     positions = sorted(scored)

@@ -52,6 +52,7 @@ class WarmedUp:
 class Summary:
     configuration: str
     protocol: str
+    as_installed: bool
     messages: int
     threshold: float
     confusion_matrix: Confusion
@@ -59,6 +60,8 @@ class Summary:
     precision: float
     recall: float
     f1: float
+    spam_missed: float
+    ham_flagged: float
     one_minus_roca_percent: float
     one_minus_roca_percent_interval: tuple[float, float]
     spam_missed_at_ham_misfiled: dict[str, float]
@@ -74,6 +77,7 @@ class Summary:
         return cls(
             configuration=str(run.config.file or "defaults"),
             protocol=str(run.protocol),
+            as_installed=bool(run.protocol.installation),
             messages=len(run.is_spam),
             threshold=run.config.bayes.threshold,
             confusion_matrix=confusion,
@@ -81,6 +85,8 @@ class Summary:
             precision=confusion.precision,
             recall=confusion.recall,
             f1=confusion.f1,
+            spam_missed=confusion.spam_missed,
+            ham_flagged=confusion.ham_flagged,
             one_minus_roca_percent=100 * ranking.area_above_roc(),
             one_minus_roca_percent_interval=measures.interval(100 * ranking.resampled_areas()),
             spam_missed_at_ham_misfiled={str(rate): ranking.spam_missed(rate) for rate in (0.001, 0.01)},

@@ -187,6 +187,8 @@ def failing_as(
     except imaplib.IMAP4.error as error:
         code = _CODES.search(str(error))
         kind, cause = refusal, f"the server refused{f' with {code[0]}' if code else ''}; see its log"
+        if code and code[0] == "[AUTHENTICATIONFAILED]":
+            cause = f"{code[0]} Authentication failed: check the name and the password"
     except ValueError:
         cause = "the server's reply cannot be understood"
     # Outside the handlers, so that the library's error is not even kept as this one's context.

@@ -9,10 +9,12 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import structlog
 
 from milterd.addresses import Mailboxes
+from milterd.classifier import Label
 from milterd.config import Config
 from milterd.config.imap import ImapSettings
 from milterd.errors import ConfigError, MilterdError, StoreError, cause_of
@@ -22,7 +24,7 @@ from milterd.junk.imap import open_session
 from milterd.junk.mailbox_sync import MailboxSync
 from milterd.junk.schedule import Report, Schedule
 from milterd.junk.session_pool import SessionPool
-from milterd.junk.status import read_status, write_status
+from milterd.junk.status import Taught, read_status, write_status
 from milterd.metrics import Meter, Metrics
 from milterd.store.database import ReplacedError
 
@@ -62,9 +64,15 @@ class _Round:
 
     def _mailbox_sync(self, report: Report) -> MailboxSync:
         login, user = report.login, self._mailboxes.mailbox(report.login)
-        sync = MailboxSync(self.accounts.settings, self._filter, login, user, self._stop, self._meter)
-        sync.learned = report.learned
-        return sync
+        on_lesson = partial(self._note_lesson, report, user)
+        return MailboxSync(self.accounts.settings, self._filter, login, user, self._stop, on_lesson)
+
+    def _note_lesson(self, report: Report, user: str, lesson: Taught) -> None:
+        label, is_correction = Label[lesson.label.upper()], lesson.origin == "correction"
+        report.learned[label] += 1
+        self._meter.lesson(is_spam=label is Label.SPAM, is_correction=is_correction)
+        write = log.info if is_correction else log.debug
+        write("learned", user=user, label=lesson.label, origin=lesson.origin, folder=lesson.folder, uid=lesson.uid)
 
     @contextmanager
     def _reporting(self, login: str) -> Iterator[Report]:

@@ -36,7 +36,6 @@ _TURN_SECONDS = 10  # then other mailboxes get theirs
 GONE = "moved or deleted before it could be read"
 TOO_LARGE = f"larger than {MESSAGE_BYTES >> 20} MB"
 
-log = structlog.get_logger()
 
 
 class _InterruptedError(Exception):
@@ -53,12 +52,11 @@ class MailboxSync:
         login: str,
         user: str,
         stop: threading.Event,
-        meter: Meter,
+        on_lesson: Callable[[Taught], None],
         clock: Callable[[], float] | None = None,
     ) -> None:
-        self.learned: Counter[Label] = Counter()
         self._settings, self._filter, self._user, self._stop = settings, filter, user, stop
-        self._meter, self._clock = meter, clock or time.time
+        self._on_lesson, self._clock = on_lesson, clock or time.time
         self._saved, self._teacher = filter.store.imap_state, MailboxTeacher(filter, user)
         # By login too, since an alias may give two mailboxes one model.
         self._state_key, self._tracker_key = (f"imap/{login.lower()}/{part}" for part in ("place", "memory"))
@@ -142,7 +140,8 @@ class MailboxSync:
                     folder, uid = display_name(folders[download.location.folder].name), download.location.uid
                     taught.append(Taught(self._clock(), str(result[0]), str(result[1]), folder, uid))
                     status.add_lesson(taught[-1])
-            self._report(taught)
+            for lesson in taught:
+                self._on_lesson(lesson)
             if time.monotonic() > deadline:
                 return False
         return True
@@ -184,15 +183,6 @@ class MailboxSync:
                 yield download, self._teacher.prepare(raw, flags, download.cause)
             if (size := size + len(raw)) > _BATCH_BYTES or time.monotonic() > deadline:
                 return
-
-    def _report(self, taught: Sequence[Taught]) -> None:
-        for lesson in taught:
-            label, is_correction = Label[lesson.label.upper()], lesson.origin == "correction"
-            self.learned[label] += 1
-            self._meter.lesson(is_spam=label is Label.SPAM, is_correction=is_correction)
-            where = {"folder": lesson.folder, "uid": lesson.uid}
-            write = log.info if is_correction else log.debug
-            write("learned", user=self._user, label=lesson.label, origin=lesson.origin, **where)
 
     def _check_unchallenged(self) -> None:
         if self._stop.is_set() or self._saved.get(self._user, self._state_key) != self._stored_state:
