@@ -1,12 +1,12 @@
 import asyncio
 
 from milterd.transport.core import slots as slots_module
-from milterd.transport.core.slots import ReadingSlots
+from milterd.transport.core.slots import ScoringSlots
 
 
 def order_served(messages, cancelled=()):
     """`messages` are (client, size), in the order of their arrival."""
-    slots, served = ReadingSlots(), []
+    slots, served = ScoringSlots(), []
 
     async def read(client, size):
         async with slots.slot(client, size):
@@ -46,7 +46,7 @@ def test_a_message_that_is_given_up_frees_its_place():
 
 
 def test_middling_mail_leaves_the_loop_once_some_was_slow(monkeypatch):
-    slots = ReadingSlots()
+    slots = ScoringSlots()
     assert [slots.are_needed(size) for size in (2_000, 250_000, 300_000)] == [False, False, True]
     monkeypatch.setattr(slots_module, "_SLOW_SECONDS", -1)
     slots.on_loop(250_000, int)

@@ -4,12 +4,10 @@
 """
 
 import asyncio
-import dataclasses
 import time
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import structlog
 
@@ -18,14 +16,13 @@ from milterd.checks import Checker
 from milterd.config import Config
 from milterd.config.serving import Listener
 from milterd.errors import cause_of
-from milterd.filter import Filter, Verdict, own_headers
-from milterd.filter.recorder import Note, Recorder
-from milterd.filter.self_test import is_self_test
-from milterd.message.headers import Header
+from milterd.filter import Filter, own_headers
+from milterd.filter.recorder import Recorder
 from milterd.metrics import Meter, Metrics, Outcome
 from milterd.store.tallies import day_of
 from milterd.transport.core.arrival import Arrival
-from milterd.transport.core.reader import SpoolReader
+from milterd.transport.core.decision import Decider, Decision
+from milterd.transport.core.pipeline import Pipeline
 from milterd.transport.core.spool import Spool
 
 log = structlog.get_logger()
@@ -36,28 +33,6 @@ SPAM_REFUSAL = b"550 5.7.1 This message looks like spam"
 _LOAD_SECONDS = 2
 _ALL_LOADS_SECONDS = 20  # for one message
 _STORE_REST_SECONDS = 5
-_SCORED_AT_ONCE = 20
-_MILDEST_FIRST = ("passed", "flagged", "rejected")
-
-
-class Decision(NamedTuple):
-    """What becomes of one copy of a message."""
-
-    outcome: Outcome
-    #: Those in whose history and figures it belongs. The empty name stands for nobody's mailbox.
-    mailboxes: Collection[str]
-    headers: Sequence[Header] = ()
-    verdict: Verdict | None = None
-    #: Whose model scored it. None: the site's.
-    user: str | None = None
-    is_own: bool = False
-    note: Note | None = None
-
-
-class _Ruling(NamedTuple):
-    outcome: Outcome
-    verdict: Verdict
-    user: str | None
 
 
 class Scanner:
@@ -78,7 +53,7 @@ class Scanner:
         self.recorder = Recorder(config.history)
         checker = Checker(config)
         self.resolver = checker.resolver
-        self._reader = SpoolReader(config, checker)
+        self._pipeline = Pipeline(config, checker)
         self._domains = tuple("@" + domain.lower() for domain in config.site.domains)
         self._loader = ThreadPoolExecutor(2)  # its own, so that a hung database starves nothing else
         self._store_rests_until = 0.0
@@ -91,26 +66,30 @@ class Scanner:
         filter, started = self.filter, time.perf_counter()
         if filter:
             try:
-                decisions = await self._decide(filter, listener, message, arrival, copies)
+                cold = [user for mailboxes in copies for user in mailboxes if not filter.is_loaded(user)]
+                unloaded = await self._load(filter, cold) if cold else ()
+                # Postfix has queued what the `sendmail` command gave it, and would bounce it.
+                reject_above = None if arrival.is_local else listener.reject_above
+                decider = Decider(filter, self.recorder, copies, unloaded, reject_above)
+                decisions = await self._pipeline.run(message, arrival, listener.max_size, decider)
             except Exception:
                 log.exception("scoring failed; delivering unscored")
                 self.meter.fault("scoring")
             else:
                 self.meter.scored_in(time.perf_counter() - started)
                 return decisions
-        return [
-            Decision("unscored", self._ours(listener, mailboxes, arrival.has_logged_in))
-            for mailboxes in copies
-        ]
+        return [Decision("unscored", mailboxes, is_own=arrival.has_logged_in) for mailboxes in copies]
 
     def record(self, listener: Listener, arrival: Arrival, decision: Decision, **details: object) -> None:
         """Write the copy's one log line, count it, and note it for the history."""
-        outcome, mailboxes, _, verdict, user, is_own, note = decision
+        outcome, mailboxes, verdict, user, is_own, _, note = decision
         self.meter.message(listener.door, outcome)
+        if is_own and listener.door != "lmtp":  # it may be on its way out, to people who are no users
+            mailboxes = [name for name in mailboxes if "@" not in name or name.endswith(self._domains)]
         if outcome != "undelivered":
             now = time.time()
-            self._tallies.extend([(now, mailbox, outcome) for mailbox in mailboxes])
-            self.recorder.add(note, list(filter(None, mailboxes)), outcome, arrival.queue_id)
+            self._tallies.extend([(now, mailbox, outcome) for mailbox in mailboxes or ("",)])
+            self.recorder.add(note, mailboxes, outcome, arrival.queue_id)
         if verdict:
             details.update(probability=round(verdict.probability, 4), model=user or "site")
         if is_own:
@@ -130,82 +109,18 @@ class Scanner:
         taken = (self._tallies.popleft() for _ in range(len(self._tallies)))
         return Counter((day_of(at), user, kind) for at, user, kind in taken)
 
-    async def _decide(
-        self,
-        filter: Filter,
-        listener: Listener,
-        message: Spool,
-        arrival: Arrival,
-        copies: Sequence[Collection[str]],
-    ) -> list[Decision]:
-        reading, is_own = await self._reader.read(filter, message, arrival, listener.max_size)
-        if is_self_test(reading.message):
-            verdict = dataclasses.replace(filter.score(reading), flagged=True)
-            return [Decision("flagged", (), filter.headers(reading, verdict), verdict)] * len(copies)
-        # Postfix has queued what the `sendmail` command gave it, and would bounce it.
-        reject_above = None if arrival.is_local else listener.reject_above
-        scored, load_until = 0, time.monotonic() + _ALL_LOADS_SECONDS
-
-        async def rule(user: str | None) -> _Ruling:
-            nonlocal scored
-            scored += 1
-            if scored % _SCORED_AT_ONCE == 0:
-                await asyncio.sleep(0)  # let other mail have its turn
-            if user and not filter.is_loaded(user) and not await self._load(filter, user, load_until):
-                user = None
-            verdict = filter.score(reading, user)
-            if is_own:
-                return _Ruling("passed", dataclasses.replace(verdict, flagged=False), user)
-            return _Ruling(_outcome(verdict, reject_above), verdict, user)
-
-        decisions = []
-        for mailboxes in copies:
-            is_shared = len(mailboxes) != 1
-            outcome, verdict, user = await (_mildest(rule, mailboxes) if is_shared else rule(*mailboxes))
-            headers = filter.headers(reading, verdict)
-            # One recipient's reasons are not for the others to read.
-            note = self.recorder.note(filter, reading, verdict, None if is_shared else user, headers)
-            ours = self._ours(listener, mailboxes, is_own)
-            decisions.append(Decision(outcome, ours, headers, verdict, user, is_own, note))
-        return decisions
-
-    def _ours(self, listener: Listener, mailboxes: Collection[str], is_own: bool) -> Collection[str]:
-        """Before delivery, the site's own mail may be on its way out, to people who are no users."""
-        if is_own and listener.door != "lmtp":
-            mailboxes = [name for name in mailboxes if "@" not in name or name.endswith(self._domains)]
-        return mailboxes or ("",)
-
-    async def _load(self, filter: Filter, user: str, until: float) -> bool:
-        """Whether the personal model came in time. After a failure, mail stops waiting for a while."""
-        if not self._store_rests_until <= time.monotonic() < until:
-            return False
+    async def _load(self, filter: Filter, users: list[str]) -> set[str]:
+        """Load personal models, and return those that did not come in time. After a failure, rest a while."""
+        unloaded, until = set(users), time.monotonic() + _ALL_LOADS_SECONDS
         try:
-            loading = asyncio.get_running_loop().run_in_executor(self._loader, filter.load, user)
-            await asyncio.wait_for(loading, _LOAD_SECONDS)
+            for user in users:
+                if not self._store_rests_until <= time.monotonic() < until:
+                    break
+                loading = asyncio.get_running_loop().run_in_executor(self._loader, filter.load, user)
+                await asyncio.wait_for(loading, _LOAD_SECONDS)
+                unloaded.discard(user)
         except Exception as error:
             self._store_rests_until = time.monotonic() + _STORE_REST_SECONDS
             self.meter.fault("store")
             log.warning("cannot load a personal model; using the site's", cause=cause_of(error))
-            return False
-        return True
-
-
-async def _mildest(rule: Callable[[str | None], Awaitable[_Ruling]], mailboxes: Collection[str]) -> _Ruling:
-    """For one copy that several share: it is flagged or rejected only if it would be for each of them.
-
-    Where the site's model agrees, its verdict stands, so that the header tells nothing of any one user.
-    """
-    rulings = []
-    for user in sorted(mailboxes):
-        rulings.append(await rule(user))
-        if rulings[-1].outcome == "passed":
-            break
-    site = await rule(None)
-    mildest = min(rulings or [site], key=lambda ruling: _MILDEST_FIRST.index(ruling.outcome))
-    return site if site.outcome == mildest.outcome else mildest
-
-
-def _outcome(verdict: Verdict, reject_above: float | None) -> Outcome:
-    if reject_above is not None and verdict.probability > reject_above:
-        return "rejected"
-    return "flagged" if verdict.flagged else "passed"
+        return unloaded

@@ -1,4 +1,4 @@
-"""Read costly mail on threads, with clients taking turns, so that no client can hold up the others."""
+"""Score costly mail on threads, with clients taking turns, so that no client can hold up the others."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ _SLOW_SECONDS = 0.015
 _WARY_SECONDS = 2
 
 
-class ReadingSlots:
+class ScoringSlots:
     """A client has one slot at most, and its smallest message goes first."""
 
     def __init__(self) -> None:

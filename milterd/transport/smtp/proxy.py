@@ -16,8 +16,9 @@ from aiosmtpd.smtp import syntax
 
 from milterd.errors import cause_of
 from milterd.transport.core.arrival import Arrival
+from milterd.transport.core.decision import Decision
 from milterd.transport.core.door import SHUTTING_DOWN, Door
-from milterd.transport.core.scanner import MAX_RECIPIENTS, SPAM_REFUSAL, Decision
+from milterd.transport.core.scanner import MAX_RECIPIENTS, SPAM_REFUSAL
 from milterd.transport.core.spool import Spool
 from milterd.transport.smtp.connection import ClientRefusedError, NextHopError, Reply, SmtpConnection
 from milterd.transport.smtp.next_hop import NextHop
