@@ -48,8 +48,8 @@ _JOINING_JAMO = re.compile("[\u1161-\u11ff]")
 
 # Each step of folding is one pass over the text, and is taken only if some character needs it.
 # The table has those needs for each character, and is filled in as characters turn up.
-_UNKNOWN, _UNSEEN, _RESPELLED, _JOINS, _STRAY, _CASED, _NO_SPACES, _ALPHABET, _OTHER_LETTER = (
-    1 << bit for bit in range(9)
+_UNKNOWN, _UNSEEN, _RESPELLED, _JOINS, _STRAY, _CASED, _CHEROKEE, _NO_SPACES, _ALPHABET, _OTHER_LETTER = (
+    1 << bit for bit in range(10)
 )
 _NEEDS = np.full(0x20001, _UNKNOWN, np.uint16)
 _NEEDS[-1] = _UNSEEN | _RESPELLED  # stands for all later characters, of which only the tags need a step
@@ -123,6 +123,8 @@ def _fold_block(text: str, traits: set[str]) -> str:
         traits.add("look-alikes")
     if needed & _CASED:
         text = text.casefold()
+    if needed & _CHEROKEE:  # the one script whose case folds to capitals
+        text = text.lower()
     if needed & _STRAY:
         text = _STRAY_MARKS.sub("", text)
     text = _squeezed(text)
@@ -154,6 +156,7 @@ def _needs_of(character: str) -> int:
         | _JOINS * bool(is_mark or _JOINING_JAMO.match(character))
         | _STRAY * bool(_STRAY_MARKS.search(folded))
         | _CASED * (folded != character)
+        | _CHEROKEE * (folded.lower() != folded)
         | _NO_SPACES * bool(_UNSPACED.match(character))
         | (_ALPHABET if _OTHER_ALPHABET.match(character) else _OTHER_LETTER) * bool(_LETTER.match(character))
     )

@@ -47,7 +47,7 @@ def decode_charset(data: bytes, charset: str) -> str:
 
 @lru_cache(maxsize=256)
 def _encoding(label: str) -> object:
-    encoding = webencodings.lookup(label)
+    encoding = webencodings.lookup(label) if label.isascii() else None
     return encoding if encoding and encoding.name != "replacement" else webencodings.UTF8
 
 
