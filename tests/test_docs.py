@@ -59,10 +59,9 @@ def test_the_readme_lists_every_page():
 def test_the_limits_page_states_the_readers_limits():
     page = (ROOT / "docs/limits.md").read_text()
     for stated in (
-        f"| nesting | {limits.NESTING} ",
         f"| parts | {limits.PARTS:,} ",
         f"| headers | {limits.HEADERS:,}, in {limits.HEADER_BYTES >> 10} KiB",
-        f"| text scanned | {limits.TEXT_BYTES >> 20} MiB",
+        f"| text | {limits.SOURCE_BYTES >> 20} MiB before decoding, and {limits.TEXT_CHARACTERS:,} characters",
         f"| HTML tags | {limits.TAGS:,} ",
         f"| links | {limits.LINKS:,} ",
     ):

@@ -1,15 +1,20 @@
-"""The models, the score formula and the learning rule, with no I/O."""
+"""The models, the score formula and the learning rule, with no I/O. Their constants are in `params`."""
 
 from milterd.classifier.vocabulary import (
     FIELD_SHIFT,
     Counts,
     Features,
     Field,
+    Flags,
     Floats,
     Keys,
     Label,
     Mark,
     Pair,
+    probability,
 )
 
-__all__ = ["FIELD_SHIFT", "Counts", "Features", "Field", "Floats", "Keys", "Label", "Mark", "Pair"]
+__all__ = [
+    "FIELD_SHIFT", "Counts", "Features", "Field", "Flags", "Floats", "Keys", "Label", "Mark", "Pair",
+    "probability",
+]  # fmt: skip

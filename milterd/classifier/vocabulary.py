@@ -1,5 +1,6 @@
 """The words that the classifier, the features and the store share."""
 
+import math
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Keys = NDArray[np.uint32]
+Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int32]  # a row for each feature, a column for each label
 Pair = tuple[float, float]  # ham, spam
@@ -42,6 +44,8 @@ class Field(IntEnum):
 
 
 FIELD_SHIFT = 29
+#: Keys below this one are of the text and the subject.
+TEXT_END = Field.HEADERS << FIELD_SHIFT
 
 
 class Mark(NamedTuple):
@@ -54,14 +58,20 @@ class Mark(NamedTuple):
 class Features(NamedTuple):
     """All that is kept of a message.
 
-    `keys` are its hashed features, sorted, and `repeats` says how often each occurs. `checks` is what was
-    looked for, so that a rule is judged only by the messages that it was tried on.
+    `keys` are its hashed features, sorted, and `repeats` says how often each occurs. `core` leaves out
+    what costs a sender nothing to add: text after the opening, and the headers of a reply or a list.
+    `checks` is what was looked for, so that a rule is judged only by the messages that it was tried on.
     """
 
     keys: Keys
     repeats: NDArray[np.uint8]
+    core: Flags
     marks: tuple[Mark, ...]
     checks: frozenset[int]
 
-    def only(self, chosen: NDArray[np.bool_]) -> "Features":
-        return self._replace(keys=self.keys[chosen], repeats=self.repeats[chosen])
+    def only(self, chosen: Flags) -> "Features":
+        return self._replace(keys=self.keys[chosen], repeats=self.repeats[chosen], core=self.core[chosen])
+
+
+def probability(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds)) if log_odds > -700 else 0.0

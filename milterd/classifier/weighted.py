@@ -1,131 +1,116 @@
-"""The default method: naive Bayes over counts in which each lesson weighs as much as the model erred on it.
+"""The default method, and its one learning rule.
 
-docs/classifier.md has the formula and what each part is worth.
+Bayes' rule gives the chance that a label is right: the model's odds, times how much likelier the user's act
+is for that label. The lesson then weighs the model's error, times how sure that chance is. The rule is
+applied in the user's view and in the site's, and what the site does not take stays with the user.
 """
 
-import math
-from bisect import bisect_left
-from operator import sub
+from milterd.classifier.calibration import score_bin
+from milterd.classifier.formula import Formula, Found, Raw, spam_share
+from milterd.classifier.interface import Classifier, Score
+from milterd.classifier.lesson import UNIT, Lesson, Origin, Standing
+from milterd.classifier.models import PersonalModel, SiteModel
+from milterd.classifier.near_copies import choose_focus
+from milterd.classifier.vocabulary import Features, Label, Mark, probability
 
-import numpy as np
-from numpy.typing import NDArray
-
-from milterd.classifier import FIELD_SHIFT, Counts, Features, Field, Floats, Label, Pair
-
-# Weights are whole numbers of this unit, so that undoing a lesson is exact.
-UNIT = 10_000
-SMOOTHING = 0.3
-# No one lesson, right or wrong, weighs more than this.
-CAP = UNIT // 4
-_FLOOR = UNIT // 50
-_TRUE_SLOPE = 2.0  # what calibration finds when labels are right
-_LEAST_CREDENCE = 0.1
-_PRIOR_SHARE = 0.5
-_PLAIN_SMOOTHING = 0.5
-_PLAIN_SHARE = 0.05
-_LEANING_GAIN = 0.5
-_MARK_SHARE = 0.3
-_REPEAT_GAIN = (1 + 0.2 * np.log(np.maximum(np.arange(256), 1))) ** 2
-_FIELD_STARTS = np.array([field << FIELD_SHIFT for field in Field], np.uint32)
-_FIELD_SHARES = [0.25 if field is Field.LINKS else 1.0 for field in Field]
-_TRUST_AT_HALF = 3
-_FAMILIAR_SHARE = 0.25
+_Views = tuple[Raw, Raw]  # the site's and the user's
 
 
-def probability(log_odds: float) -> float:
-    return 1 / (1 + math.exp(-log_odds)) if log_odds > -700 else 0.0
+class WeightedBayes(Classifier):
+    name = "default"
+    weighs_errors = True
 
+    def __init__(self, formula: Formula) -> None:
+        self._formula, self._params = formula, formula.params
 
-def lesson_weight(log_odds: float, label: Label) -> int:
-    error = round(UNIT * probability(-label.sign * log_odds))
-    return min(error, CAP) if error >= _FLOOR else 0
+    def look_up(self, site: SiteModel, features: Features) -> Found:
+        return self._formula.look_up(site, features)
 
+    def score(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Found) -> Score:
+        return self._formula.score(site, own, features, found)
 
-def credence(log_odds: float, label: Label, wrong_labels: float) -> float:
-    """The chance that a label is right, given the score and how often this store's labels are wrong."""
-    odds = _TRUE_SLOPE * label.sign * log_odds + math.log((1 - wrong_labels) / wrong_labels)
-    return max(probability(odds), _LEAST_CREDENCE)
+    def judge(
+        self, site: SiteModel, own: PersonalModel | None, draft: Lesson, features: Features, found: Found
+    ) -> Lesson:
+        views = self._views(site, own, features, found)
+        if draft.is_observation:
+            draft = draft.believed(self._formula.log_odds(site, views[1]) + self._evidence(site, draft))
+            if (
+                own
+                and (match := own.near_copies.match(features.keys, self._params))
+                and match[1] is not draft.label
+            ):
+                draft = draft._replace(belief=UNIT // 2)  # their silence does not undo their correction
+        return self._weighed(site, self._credited(site, draft, views[0]), features, found, views)
 
+    def weigh(
+        self, site: SiteModel, own: PersonalModel | None, lesson: Lesson, features: Features, found: Found
+    ) -> Lesson:
+        views = self._views(site, own, features, found)
+        lesson = lesson if lesson.mailbox else self._credited(site, lesson, views[0])
+        return self._weighed(site, lesson, features, found, views)
 
-def prior(totals: Pair) -> float:
-    return _PRIOR_SHARE * math.log((totals[1] + UNIT) / (totals[0] + UNIT))
+    def mark_worth(self, site: SiteModel, mark: Mark) -> float:
+        return site.calibration(self._params).slope * self._formula.mark(site, mark)
 
+    def lacks(self, site: SiteModel) -> list[Label]:
+        needed = [Label.HAM] if self._formula.starter else [Label.SPAM, Label.HAM]
+        return [label for label in needed if not site.messages[label]]
 
-def trust(messages: Pair) -> float:
-    """From 0 toward 1 as the scarcer class grows. A model that has hardly seen ham calls everything spam."""
-    return min(messages) / (min(messages) + _TRUST_AT_HALF)
+    def _views(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Found) -> _Views:
+        everyones = self._formula.raw(site, None, features, found)
+        return everyones, self._formula.raw(site, own, features, found) if own else everyones
 
+    def _evidence(self, site: SiteModel, lesson: Lesson) -> float:
+        return site.habits[lesson.mailbox].evidence(lesson, self._params)
 
-def pseudo_counts(totals: Pair, smoothing: float, unit: int = UNIT) -> Pair:
-    """Smoothing, shared out as the classes are, so that a feature never seen is no evidence."""
-    spam_share = (totals[1] + unit) / (totals[0] + totals[1] + 2 * unit)
-    return 2 * smoothing * unit * (1 - spam_share), 2 * smoothing * unit * spam_share
+    def _credited(self, site: SiteModel, lesson: Lesson, view: Raw) -> Lesson:
+        """With the chance that its label is right for everybody. No act outweighs the user's record."""
+        sign = lesson.label.sign
+        support = site.habits[lesson.mailbox].reliability(lesson.label, self._params)
+        if lesson.behaviour is not None:
+            support = min(support, sign * self._evidence(site, lesson))
+        credence = probability(sign * self._formula.log_odds(site, view) + support)
+        return lesson._replace(credence=round(UNIT * credence))
 
+    def _weighed(
+        self, site: SiteModel, lesson: Lesson, features: Features, found: Found, views: _Views
+    ) -> Lesson:
+        params, label, is_correction = self._params, lesson.label, lesson.origin is Origin.CORRECTION
+        weight = self._weight(site, lesson, views[1], lesson.belief)
+        shared = min(weight, self._weight(site, lesson, views[0], lesson.credence))
+        focus, is_new = b"", lesson.standing is not Standing.TAUGHT
+        if not lesson.mailbox:
+            weight = shared = is_new * round(weight * max(lesson.credence / UNIT, params.least_credence))
+        elif is_correction:
+            shared = min(shared, self._one_step(site, label, found))
+            focus = choose_focus(features, found.seen[:, label.other], site.messages[label.other], params)
+        elif not is_new:
+            shared = 0
+        trust = self._formula.trust(site)
+        is_fair = site.habits[lesson.mailbox].reliability(label, params) > params.fair_record
+        return lesson._replace(
+            site_weight=shared,
+            personal_weight=weight - round(shared * (1 - params.own_share * bool(lesson.mailbox))),
+            focus=focus,
+            score_bin=score_bin(trust * views[1].total) if trust and is_fair and is_new else None,
+        )
 
-def log_ratios(counts: Counts, pseudo: Pair) -> Floats:
-    """log P(feature | spam) / P(feature | ham) for each row."""
-    return _log_ratios(_columns(counts), pseudo)
+    def _weight(self, site: SiteModel, lesson: Lesson, view: Raw, chance: int) -> int:
+        params, sign = self._params, lesson.label.sign
+        margin = params.spam_margin if lesson.label and lesson.behaviour is not None else 0
+        error = probability(margin - sign * view.whole)
+        if error < params.least_error:
+            return 0
+        most = params.most_correction_weight if lesson.origin is Origin.CORRECTION else params.most_weight
+        weight = min(error, most) * max(2 * chance - UNIT, 0)
+        if lesson.is_observation:  # an act that says nothing would only repeat the model's own guess
+            weight *= min(max(sign * self._evidence(site, lesson) / params.telling_behaviour, 0), 1)
+        return round(weight)
 
-
-def _columns(counts: Counts) -> Floats:
-    """One conversion, because NumPy is several times slower on strided integers than on packed floats."""
-    return counts.T.astype(np.float64, order="C")
-
-
-def _log_ratios(columns: Floats, pseudo: Pair) -> Floats:
-    ratios: Floats = columns[1] * (pseudo[0] / pseudo[1])
-    ratios += pseudo[0]
-    ratios /= columns[0] + pseudo[0]
-    return np.log(ratios, ratios)
-
-
-def mark_evidence(counts: Pair, totals: Pair, messages: Pair, smoothing: float) -> float:
-    """What one mark says. `totals` and `messages` cover only the lessons that its check was run on."""
-    ham, spam = pseudo_counts(totals, smoothing)
-    return _MARK_SHARE * trust(messages) * math.log((counts[1] / spam + 1) / (counts[0] / ham + 1))
-
-
-def emphasis(features: Features, plain: Counts, messages: Pair, *, tfidf: bool) -> tuple[Floats, Floats]:
-    """How much each feature counts, and what its plain counts add to its log ratio.
-
-    A feature counts more when it leans to one class, and with `tfidf` when it is rare in the store and
-    frequent in the message. Each field is then scaled to its share, so length is no evidence.
-    """
-    seen = _columns(plain)
-    leaning = _log_ratios(seen, pseudo_counts(messages, _PLAIN_SMOOTHING, unit=1))
-    squares = leaning * leaning
-    squares += 1 / _LEANING_GAIN
-    if tfidf:
-        rarity = seen[0] + seen[1]
-        rarity += 1.0
-        squares *= np.log1p((messages[0] + messages[1] + 1.0) / rarity)
-        squares *= _REPEAT_GAIN.take(features.repeats)
-    # Keys are sorted, so each field is one run of them.
-    edges = [*features.keys.searchsorted(_FIELD_STARTS).tolist(), len(squares)]
-    runs = [run for run in zip(edges, edges[1:], _FIELD_SHARES, strict=False) if run[0] < run[1]]
-    if runs:
-        starts, ends, shares = zip(*runs, strict=True)
-        lengths, whole = np.add.reduceat(squares, starts).tolist(), sum(shares)
-        scales = np.array([share / (whole * length) for share, length in zip(shares, lengths, strict=True)])
-        squares *= scales.repeat(list(map(sub, ends, starts)))
-    leaning *= _PLAIN_SHARE
-    return np.sqrt(squares, squares), leaning
-
-
-def known(counts: Counts) -> NDArray[np.bool_]:
-    return (counts[:, 0] | counts[:, 1]).astype(np.bool_)
-
-
-def familiarity(emphases: Floats, counts: Counts) -> float:
-    """From 0 to 1: how much of a message a personal model knows, and so how far it is heard.
-
-    A near copy of a correction is known well. Other mail shares a stray word with it, and is left alone.
-    """
-    familiar = emphases[known(counts)]
-    return min(float(familiar @ familiar) / _FAMILIAR_SHARE, 1.0) ** 2
-
-
-def weight_to_move(distance: float, emphases: Floats, counts: Counts, pseudo: float, most: int) -> int:
-    """The least weight, up to `most`, that moves a message by `distance` when added to these counts."""
-    before = counts + pseudo
-    return bisect_left(range(most), distance, key=lambda weight: float(emphases @ np.log1p(weight / before)))
+    def _one_step(self, site: SiteModel, label: Label, found: Found) -> int:
+        """The weight that moves a message by no more than `correction_step`."""
+        share = spam_share(site.marks.total.weights)
+        counts = found.weights[label] + found.smoothing * (share if label else 1 - share)
+        steepness = float((found.emphases / counts).sum(axis=1).max())
+        return int(self._params.correction_step / steepness) if steepness else 0

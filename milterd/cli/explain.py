@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from milterd.classifier.weighted import probability
+from milterd.classifier import probability
 from milterd.cli.options import PATH, current_config, json_option, mailbox_of, user_option
 from milterd.cli.terminal import print_json, print_table, printable, warn
 from milterd.config import Config

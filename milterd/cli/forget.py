@@ -8,7 +8,9 @@ import click
 from milterd.cli.options import PATH, current_config, mailbox_of, user_option
 from milterd.cli.terminal import warn, with_progress
 from milterd.filter import Filter
+from milterd.message.attached import unwrapped
 from milterd.message.sources import Mail, mail_in
+from milterd.store.connect import require_store
 
 
 @click.command()
@@ -31,11 +33,12 @@ def forget(user: str | None, paths: tuple[Path, ...]) -> None:
         for mail in with_progress((mail for source in sources for mail in source), "reading"):
             if isinstance(mail, Mail):
                 read += 1
-                yield mail.raw
+                yield unwrapped(mail.raw)
             else:
                 warn(f"skipped {mail.name}: {mail.cause}")
 
-    with Filter.open(config, create=False) as spam_filter:
+    require_store(config.store)
+    with Filter.open(config) as spam_filter:
         forgotten = spam_filter.forget_all(readable_mail(), mailbox_of(config, user))
     owner = f"for {user}" if user else "for the site (a user's lessons need --user)"
     click.echo(

@@ -33,7 +33,7 @@ def score(user: str | None, as_json: bool, files: tuple[Path, ...]) -> None:
         for mail in (mail for source in sources for mail in source):
             if isinstance(mail, Unreadable):
                 warn(f"{mail.name}: {mail.cause}")
-                unreadable = True
+                unreadable |= mail.is_fault
                 continue
             verdict = spam_filter.score(spam_filter.read_and_verify(mail.raw), mailbox)
             if as_json:

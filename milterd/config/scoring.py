@@ -6,7 +6,9 @@ from typing import Literal
 
 from milterd.config.schema import setting
 
-Source = Literal["words", "pairs", "subject", "headers", "links", "rules", "dkim", "tfidf", "embeddings"]
+Source = Literal[
+    "words", "pairs", "subject", "headers", "links", "rules", "dkim", "senders", "tfidf", "embeddings"
+]
 Method = Literal["default", "textbook"]
 
 
@@ -16,6 +18,7 @@ class StoreSettings:
     url: str | None = setting(None, "A `postgresql://` URL, in place of `path`, for several MX hosts.")
     keep_days: int = setting(365, "Lessons expire after this; corrections last 3 times as long.", at_least=1)
     max_lessons: int = setting(100_000, "Past this the oldest lessons expire, corrections last.", at_least=10)
+    max_megabytes: int = setting(180, "The same, for the room that the lessons take.", at_least=1)
     personal_memory_mb: int = setting(256, "Memory for personal models in each worker.", at_least=1)
 
     def __post_init__(self) -> None:
@@ -28,7 +31,7 @@ class StoreSettings:
 @dataclass(frozen=True)
 class FeatureSettings:
     sources: tuple[Source, ...] = setting(
-        ("words", "pairs", "subject", "headers", "links", "rules", "dkim", "tfidf"),
+        ("words", "pairs", "subject", "headers", "links", "rules", "dkim", "senders", "tfidf"),
         "Where features come from.",
     )
     embedding_model: str = setting(
@@ -45,6 +48,7 @@ class FeatureSettings:
 class BayesSettings:
     method: Method = setting("default", "`textbook` counts each message once and does not calibrate.")
     smoothing: float | None = setting(None, "Left out: 1 for `textbook`, else 0.3.", at_least=0, at_most=1000)
+    starter: bool = setting(True, "`false` scores without the starter model, from the site's own mail alone.")
     threshold: float = setting(0.9, "Mail above this probability is flagged.", at_least=0.5, at_most=1)
     flag: bool = setting(True, "`false` runs beside another filter: its `X-Spam-Flag` stays and we add none.")
 

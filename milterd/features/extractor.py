@@ -8,7 +8,7 @@ import numpy as np
 from milterd.checks.dkim.result import DkimResult
 from milterd.classifier import FIELD_SHIFT, Features, Field, Mark
 from milterd.config.scoring import FeatureSettings, Source
-from milterd.features.hashed import Context, Layout
+from milterd.features.hashed import Context, Layout, distinct
 from milterd.features.rules import Rule, RuleSet
 from milterd.features.tokens import name_hash
 from milterd.message.read import Message
@@ -27,6 +27,8 @@ SOURCE_OF_FIELD: dict[int, Source] = {
 }
 DKIM_CHECK = name_hash("dkim result")
 _SOURCE_CHECKS = {source: name_hash(f"source {source}") for source in SOURCE_OF_FIELD.values()}
+#: The log-odds of marks that count before a site has examples of them.
+FIRST_WEIGHTS: dict[Mark, float] = {}
 NOT_RULES = frozenset({DKIM_CHECK, *_SOURCE_CHECKS.values()})
 
 
@@ -72,16 +74,10 @@ class Extractor:
         if dkim.checked and not checked:
             marks = [mark for mark in marks if mark.check in checks]
 
-        keys = self.layout(message, dkim).keys()
+        occurrences = self.layout(message, dkim).occurrences()
         if not self._all_fields:
-            keys = keys[self._fields[keys >> FIELD_SHIFT]]
-        keys.sort()
-        starts_run = np.empty(len(keys) + 1, np.bool_)
-        starts_run[0] = starts_run[-1] = True
-        np.not_equal(keys[1:], keys[:-1], out=starts_run[1:-1])
-        runs = starts_run.nonzero()[0]
-        repeats = np.minimum(runs[1:] - runs[:-1], 255).astype(np.uint8)
-        return Features(keys.take(runs[:-1]), repeats, tuple(marks), checks), fired
+            occurrences = occurrences[self._fields[occurrences >> FIELD_SHIFT + 1]]
+        return Features(*distinct(occurrences), tuple(marks), checks), fired
 
     def layout(self, message: Message, dkim: DkimResult) -> Layout:
         extra: list[Context] = []

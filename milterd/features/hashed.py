@@ -10,9 +10,10 @@ from itertools import chain, islice, pairwise, repeat, starmap
 from operator import sub
 
 import numpy as np
+from numpy.typing import NDArray
 
-from milterd.classifier import FIELD_SHIFT, Field, Keys
-from milterd.features.tokens import WORDS_ONLY, Tokens, encode, name_hash, pairs, scramble, tokenize
+from milterd.classifier import FIELD_SHIFT, Field, Flags, Keys
+from milterd.features.tokens import WORDS_ONLY, Hashes, Tokens, encode, name_hash, pairs, scramble, tokenize
 from milterd.message.domains import registered_domain
 from milterd.message.read import Message
 from milterd.message.text import blocks, fold
@@ -20,10 +21,16 @@ from milterd.message.text import blocks, fold
 Context = tuple[Field, str]
 
 _FIELD_BITS = 7 << FIELD_SHIFT
-_FIELD_WIDTH = 32 - FIELD_SHIFT
 # Past this a header is a signature or a list, and its random tokens would drown the others.
 _HEADER_CHARACTERS = 240
 _MOST_NAMED = 100
+# About 600 characters of English. Counting tokens is fair to every script.
+_OPENING_TOKENS = 130
+# Replies and list mail have these, and so does any spam that wants to pass for them.
+_CONVERSATION_HEADERS = (
+    "in-reply-to", "references", "thread-", "list-", "mailing-list", "precedence", "user-agent", "x-mailman",
+    "x-beenthere", "x-mailing-list",
+)  # fmt: skip
 
 
 def _salt(field: Field, context: str) -> int:
@@ -41,12 +48,11 @@ _DERIVED = [
 
 
 @lru_cache(maxsize=5_000)
-def _header_rule(name: str) -> tuple[int, int]:
-    """A header's salt, and how much of its value is read. When mail was sent says nothing about it."""
-    dated = "date" in name or "time" in name
-    return _salt(
-        Field.ROUTE if name == "received" else Field.HEADERS, name
-    ), 0 if dated else _HEADER_CHARACTERS
+def _header_rule(name: str) -> tuple[int, int, bool]:
+    """A header's salt, how much of its value is read, and whether it is outside the core."""
+    dated = "date" in name or "time" in name  # when mail was sent says nothing about it
+    salt = _salt(Field.ROUTE if name == "received" else Field.HEADERS, name)
+    return salt, 0 if dated else _HEADER_CHARACTERS, name.startswith(_CONVERSATION_HEADERS)
 
 
 class Layout:
@@ -58,34 +64,37 @@ class Layout:
         hosts = islice({link.host: None for link in message.links}, _MOST_NAMED)
         self._present = [*_structure(message), *chain.from_iterable(map(_link_contexts, hosts)), *extra]
 
-    def keys(self) -> Keys:
-        """One key for each occurrence."""
-        found = [keys for keys, _ in self._hashed()]
+    def occurrences(self) -> Hashes:
+        """Each occurrence of a feature, as twice its key, plus 1 if it is outside the core."""
+        found = [occurrences for occurrences, _ in self._hashed()]
         return found[0] if len(found) == 1 else np.concatenate(found)
 
     def names(self, wanted: set[int]) -> dict[int, str]:
         """What the wanted keys stand for, in words."""
         names: dict[int, str] = {}
-        for keys, tokens in self._hashed():
-            for key, (template, *words) in zip(keys.tolist(), self._meanings(tokens), strict=True):
+        for occurrences, tokens in self._hashed():
+            keys = (occurrences >> 1).tolist()
+            for key, (template, *words) in zip(keys, self._meanings(tokens), strict=True):
                 if key in wanted:
                     names.setdefault(key, template.format(*words))
         return names
 
-    def _hashed(self) -> Iterator[tuple[Keys, Tokens]]:
-        salts, values = [], [""]
+    def _hashed(self) -> Iterator[tuple[Hashes, Tokens]]:
+        salts, outside, values = [], [], [""]
         for name, value in self._headers:
-            salt, size = _header_rule(name)
+            salt, size, is_outside = _header_rule(name)
             salts.append(salt)
+            outside.append(is_outside)
             values.append((value.rpartition(";")[0] or value)[:size] if name == "received" else value[:size])
         lines = "\n".join(values)
         lines = lines if lines.isascii() else "\n".join(map(fold, values))
         rest = encode(lines).translate(WORDS_ONLY) + b"\n" * len(self._present)
         salts += starmap(_context_salt, self._present)
         text = blocks(self._message.text)
-        yield _hash(encode(f"\n{self._message.subject}\n{next(text, '')}") + rest, salts, len(self._headers))
+        start = encode(f"\n{self._message.subject}\n{next(text, '')}")
+        yield _hash(start + rest, salts, outside, _OPENING_TOKENS)
         for block in text:
-            yield _hash(encode(f"\n\n{block}"), [], 0)
+            yield _hash(encode(f"\n\n{block}"), [], [], 0)
 
     def _meanings(self, tokens: Tokens) -> Iterator[tuple[str, ...]]:
         """In the order of `_hash`."""
@@ -107,21 +116,49 @@ class Layout:
         yield from (("the header {} before {}", a.title(), b.title()) for a, b in pairwise(names))
 
 
-def _hash(lines: bytes, salts: list[int], headers: int) -> tuple[Keys, Tokens]:
-    """`lines` are the subject, the text, then one for each salt, of which the first few are headers."""
+def distinct(occurrences: Hashes) -> tuple[Keys, NDArray[np.uint8], Flags]:
+    """The sorted keys, how often each occurs, and whether it does so in the core."""
+    occurrences.sort()
+    keys = (occurrences >> 1).astype(np.uint32)
+    starts_run = np.empty(len(keys) + 1, np.bool_)
+    starts_run[0] = starts_run[-1] = True
+    np.not_equal(keys[1:], keys[:-1], out=starts_run[1:-1])
+    runs = starts_run.nonzero()[0]
+    firsts = runs[:-1]
+    repeats = np.minimum(runs[1:] - firsts, 255).astype(np.uint8)
+    return keys.take(firsts), repeats, occurrences.take(firsts) & 1 == 0
+
+
+def _hash(lines: bytes, salts: list[int], outside: list[bool], opening: int) -> tuple[Hashes, Tokens]:
+    """`lines` are the subject, the text, then one for each salt.
+
+    The first few of those are headers, and `outside` says of each whether it is outside the core.
+    """
     tokens = tokenize(lines)
     edges = [*tokens.lines, len(tokens.hashes)]
     text_start, text_end = edges[1:3]
     all_salts = np.array([_SUBJECT, _TEXT, *salts, *_DERIVED], np.uint64)
     stems = tokens.stems(text_start, text_end)
-    order = pairs(all_salts[2 : 2 + headers])
+    order = pairs(all_salts[2 : 2 + len(outside)])
     hashes = np.concatenate([tokens.hashes, pairs(tokens.hashes[:text_end]), stems, order])
     sizes = [*map(sub, edges[1:], edges), text_start, text_end - text_start - 1, len(stems), len(order)]
     salted = all_salts.repeat(sizes)
     hashes ^= salted
-    keys: Keys = scramble(hashes).view("<u4")[1::2] >> _FIELD_WIDTH  # the high halves
-    keys |= salted.view("<u4")[::2] & _FIELD_BITS
-    return keys, tokens
+    occurrences = scramble(hashes)
+    occurrences >>= 64 - FIELD_SHIFT
+    salted &= _FIELD_BITS
+    occurrences |= salted
+    occurrences <<= 1
+    if (late := text_start + opening) < text_end:
+        first_pair, first_stem = len(tokens.hashes), len(tokens.hashes) + text_end - 1
+        occurrences[late:text_end] |= 1
+        occurrences[first_pair + late - 1 : first_stem] |= 1
+        occurrences[first_stem + len(tokens.stems(text_start, late)) : first_stem + len(stems)] |= 1
+    if True in outside:
+        headers = np.array(outside)
+        occurrences[text_end : edges[2 + len(outside)]] |= headers.repeat(sizes[2 : 2 + len(outside)])
+        occurrences[len(occurrences) - len(order) :] |= headers[1:] | headers[:-1]
+    return occurrences, tokens
 
 
 def _structure(message: Message) -> Iterator[Context]:

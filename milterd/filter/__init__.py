@@ -11,11 +11,12 @@ from milterd.classifier import Label
 from milterd.classifier.lesson import Behaviour, Lesson, Origin
 from milterd.filter.explanation import Explanation, Reason, RuleWorth
 from milterd.filter.filter import FLAG_HEADER, PROBABILITY_HEADER, Filter, own_headers
+from milterd.filter.reasons import PlainReason
 from milterd.filter.stamp import Stamp
 from milterd.filter.teacher import Outcome
 from milterd.filter.verdict import Reading, Verdict
 
 __all__ = [
     "FLAG_HEADER", "PROBABILITY_HEADER", "Behaviour", "Explanation", "Filter", "Label", "Lesson", "Origin",
-    "Outcome", "Reading", "Reason", "RuleWorth", "Stamp", "Verdict", "own_headers",
+    "Outcome", "PlainReason", "Reading", "Reason", "RuleWorth", "Stamp", "Verdict", "own_headers",
 ]  # fmt: skip

@@ -1,33 +1,30 @@
 """The filter: it joins the reader, the features, the classifier and the store."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import Self
+from typing import Any, Self
 
 from milterd.checks.dkim.result import UNCHECKED, DkimResult
 from milterd.checks.dkim.verifier import verify_now
-from milterd.classifier import Label
+from milterd.classifier import Label, Mark, probability
+from milterd.classifier.interface import Score
 from milterd.classifier.lesson import Behaviour, Lesson, Origin
-from milterd.classifier.weighted import probability
 from milterd.config import Config
 from milterd.config.scoring import StoreSettings
-from milterd.errors import MilterdError
-from milterd.features.extractor import NOT_RULES, Extractor, load_embedder
+from milterd.features.extractor import Extractor, load_embedder
 from milterd.features.lists import SenderLists
 from milterd.features.rules import RuleSet, load_rules, rule_files_state
-from milterd.filter.evidence import MOST_KEYS, Method, SiteEvidence, TextbookMethod, WeightedMethod, log_odds
 from milterd.filter.explanation import Explanation, RuleWorth, explanation, worth
-from milterd.filter.memory import Memory
-from milterd.filter.order import DAY, surviving
+from milterd.filter.housekeeping import Housekeeping
+from milterd.filter.memory import LiveModels
+from milterd.filter.method import choose_classifier
+from milterd.filter.reasons import PlainReason, strongest_reasons
 from milterd.filter.stamp import STAMP_HEADER, Stamp, read_stamp, write_stamp
-from milterd.filter.teacher import Outcome, Progress, Teacher, quietly
+from milterd.filter.teacher import Example, Outcome, Progress, Teacher, quietly
 from milterd.filter.verdict import Reading, Verdict
 from milterd.message.read import Message, read_message
 from milterd.store import Store
-from milterd.store.models import PersonalModel
-from milterd.store.tallies import day_of
 
 PROBABILITY_HEADER = "X-Spam-Probability"
 FLAG_HEADER = "X-Spam-Flag"
@@ -43,29 +40,42 @@ def own_headers(config: Config) -> frozenset[str]:
 
 
 class Filter:
-    def __init__(self, config: Config, store: StoreSettings, *, create: bool, download: bool) -> None:
+    def __init__(
+        self,
+        config: Config,
+        store: StoreSettings,
+        *,
+        create: bool,
+        download: bool,
+        rules: RuleSet | None = None,
+    ) -> None:
         """Use `open` or `scratch`."""
         self.config = config
-        self._rule_files = rule_files_state(config.rules)
+        self._rule_files = None if rules else rule_files_state(config.rules)
         embedder = load_embedder(config.features, download=download)
-        self._extractor = Extractor(config.features.sources, load_rules(config.rules), embedder)
+        self._extractor = Extractor(config.features.sources, rules or load_rules(config.rules), embedder)
         self._lists = SenderLists(config.lists)
-        textbook = config.bayes.method == "textbook"
-        self._method: Method = TextbookMethod(config, NOT_RULES) if textbook else WeightedMethod(config)
+        self._classifier = choose_classifier(config)
         self.store = Store.open(store, create=create)
         try:
-            self._memory = Memory(self.store, config.bayes.method, config.store.personal_memory_mb * 2**20)
+            self._memory = LiveModels(self.store, self._classifier, config.store.personal_memory_mb * 2**20)
         except BaseException:
             self.store.close()
             raise
         self._teacher = Teacher(
-            self.store, self._memory, self._method, snapshots=bool(store.path or store.url)
+            self.store, self._memory, self._classifier, snapshots=bool(store.path or store.url)
         )
+        self._housekeeping = Housekeeping(self.store, self._teacher, config.store)
 
     @classmethod
-    def open(cls, config: Config, *, create: bool = True, download: bool = True) -> Self:
-        """Without `create` a missing store reads as empty. `download` is for the embedding model."""
-        return cls(config, config.store, create=create, download=download)
+    def open(
+        cls, config: Config, *, create: bool = True, download: bool = True, rules: RuleSet | None = None
+    ) -> Self:
+        """Without `create` a missing store reads as empty. `download` is for the embedding model.
+
+        `rules` serve until `reload_rules` has read the files.
+        """
+        return cls(config, config.store, create=create, download=download, rules=rules)
 
     @classmethod
     def scratch(cls, config: Config) -> Self:
@@ -105,11 +115,14 @@ class Filter:
         if listed := self._lists.decide(reading.message, reading.dkim, user):
             odds = -_LISTED_LOG_ODDS if listed.allowed else _LISTED_LOG_ODDS
             return Verdict(float(not listed.allowed), odds, not listed.allowed, listed)
-        model = self._personal(user)
-        with self._memory.lock:
-            odds = log_odds(self._method, self._memory.models.site, model, self._evidence(reading, model))
-        chance = probability(odds)
-        return Verdict(chance, odds, chance > self.config.bayes.threshold)
+        score = self._classify(reading, user)
+        chance = probability(score.log_odds)
+        return Verdict(chance, score.log_odds, chance > self.config.bayes.threshold, score=score)
+
+    def reasons(self, reading: Reading, verdict: Verdict) -> list[PlainReason]:
+        """The classifier's few strongest, for people."""
+        names = {Mark(rule.fingerprint): rule.description or rule.name for rule in reading.rules}
+        return strongest_reasons(verdict.score, reading.features.keys, names) if verdict.score else []
 
     def headers(self, reading: Reading, verdict: Verdict) -> list[tuple[str, str]]:
         flagged = verdict.flagged and self.config.bayes.flag
@@ -125,22 +138,17 @@ class Filter:
 
     def explain(self, mail: bytes | Reading, user: str | None = None) -> Explanation:
         reading = self._reading(mail)
-        verdict, model = self.score(reading, user), self._personal(user)
-        with self._memory.lock:
-            site, evidence = self._memory.models.site, self._evidence(reading, model)
-            return explanation(self._extractor, self._method, site, model, reading, evidence, verdict)
+        verdict = self.score(reading, user)
+        score = verdict.score or self._classify(reading, user)
+        return explanation(self._extractor, reading, verdict, score, self._classify(reading, None))
 
     def rule_worth(self) -> list[RuleWorth]:
         with self._memory.lock:
-            return [worth(self._method, self._memory.models.site, rule) for rule in self.rules.rules]
-
-    def count(self, label: Label) -> int:
-        """How many live lessons have that label, all users' included."""
-        return self._memory.models.site.lessons[label]
+            return [worth(self._classifier, self._memory.models.site, rule) for rule in self.rules.rules]
 
     def needs(self) -> str | None:
         """What the store must be taught before it flags anything."""
-        missing = [str(label) for label in (Label.SPAM, Label.HAM) if not self.count(label)]
+        missing = list(map(str, self._classifier.lacks(self._memory.models.site)))
         if not missing:
             return None
         options = " ".join(f"--{label} PATH" for label in missing)
@@ -174,14 +182,13 @@ class Filter:
     def learn(
         self, mail: bytes | Reading, label: Label, user: str | None = None, origin: Origin = Origin.TRAINING
     ) -> Outcome:
-        reading = self._reading(mail)
-        return self._teacher.learn(reading.identity, reading.features, Label(label), user or "", origin)
+        return self._learn(self._reading(mail), Label(label), user or "", origin)
 
     def observe(
         self, mail: bytes | Reading, user: str, behaviour: Behaviour, origin: Origin = Origin.SETTLED
     ) -> Outcome:
         """Learn from what a user did with a message that they did not move."""
-        return self.learn(mail, Label(behaviour is Behaviour.LEFT_IN_JUNK), user, origin)
+        return self._learn(self._reading(mail), behaviour, user, origin)
 
     def train(
         self,
@@ -192,7 +199,7 @@ class Filter:
     ) -> Counter[Outcome]:
         """Learn many messages, in an order that suits the classifier. Only their features are held."""
         readings = ((self.read(raw), label) for label, raw in mail)
-        run = [(reading.identity, reading.features, Label(label)) for reading, label in readings]
+        run = [Example(reading.identity, reading.features, Label(label)) for reading, label in readings]
         return self._teacher.train(run, user or "", origin, progress)
 
     def forget(self, mail: bytes | Reading, user: str | None = None) -> bool:
@@ -205,42 +212,26 @@ class Filter:
         return self.store.ledger.live(user or "", identity)
 
     def transaction(self) -> AbstractContextManager[None]:
-        """Lessons and `store.places` written inside commit together, or not at all."""
+        """Lessons and `store.imap_state` written inside commit together, or not at all."""
         return self._teacher.transaction()
 
     # Housekeeping
 
     def expire(self) -> int:
-        """Drop old lessons and tallies, by the store's limits. Returns how many lessons went."""
-        now, settings = time.time(), self.config.store
-        with self.transaction():
-            self.store.tallies.drop_before(day_of(now - settings.keep_days * DAY))
-            lessons = self.store.ledger.all_live()
-            kept = surviving(lessons, settings, now)
-            if len(kept) < len(lessons):
-                self._teacher.replay(kept)
-        return len(lessons) - len(kept)
+        """Drop old lessons and tallies, and make a replay that is owed. Returns how many lessons went."""
+        return self._housekeeping.expire()
 
     def replay(self, progress: Progress = quietly) -> int:
         """Weigh every lesson again, as after a change of method. Returns how many there are."""
-        with self.transaction():
-            lessons = self.store.ledger.all_live()
-            self._teacher.replay(lessons, progress)
-        return len(lessons)
+        return self._teacher.replay(progress=progress)[0]
 
     def erase(self, user: str) -> int:
         """Remove a user and all that they taught. Returns how many lessons went."""
-        if not user:
-            raise MilterdError("erasing needs a user's address")
-        with self.transaction():
-            lessons = self.store.ledger.all_live()
-            kept = [lesson for lesson in lessons if lesson.mailbox != user]
-            if self.store.ledger.mentions(user):
-                self._teacher.replay(kept)
-            self.store.places.erase(user)
-            self.store.tallies.erase(user)
-        self.store.database.compact()
-        return len(lessons) - len(kept)
+        return self._housekeeping.erase(user)
+
+    def _learn(self, reading: Reading, known: Label | Behaviour, user: str, origin: Origin) -> Outcome:
+        example = Example(reading.identity, reading.features, known)
+        return self._teacher.learn(example, user, origin, lambda: self._look_up(reading))
 
     def _reading(self, mail: bytes | Reading) -> Reading:
         return mail if isinstance(mail, Reading) else self.read(mail)
@@ -249,13 +240,15 @@ class Filter:
         stamp = read_stamp(self.store.secret, message)
         return stamp.dkim if stamp else None
 
-    def _personal(self, user: str | None) -> PersonalModel | None:
-        return self._memory.load(user) if user else None
+    def _classify(self, reading: Reading, user: str | None) -> Score:
+        own = self._memory.load(user) if user else None
+        with self._memory.lock:
+            return self._classifier.score(
+                self._memory.models.site, own, reading.features, self._look_up(reading)
+            )
 
-    def _evidence(self, reading: Reading, model: PersonalModel | None) -> SiteEvidence:
+    def _look_up(self, reading: Reading) -> Any:
         models = self._memory.models
-        if model and len(reading.features.keys) > MOST_KEYS:
-            return self._method.site(models.site, reading.features, model)
         if not reading.looked_up or reading.looked_up[0] is not models.version:
-            reading.looked_up = models.version, self._method.site(models.site, reading.features)
+            reading.looked_up = models.version, self._classifier.look_up(models.site, reading.features)
         return reading.looked_up[1]

@@ -9,10 +9,11 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
+from milterd.classifier.interface import Classifier
 from milterd.classifier.lesson import Entry
+from milterd.classifier.models import PersonalModel, SiteModel
 from milterd.store import Store
 from milterd.store.ledger import Position
-from milterd.store.models import PersonalModel, SiteModel
 
 _ENTRIES_AT_ONCE = 50
 _FAR_BEHIND = 5_000
@@ -21,9 +22,9 @@ _FAR_BEHIND = 5_000
 class Models:
     """The site's model, and the personal ones that fit in `budget` bytes."""
 
-    def __init__(self, site: SiteModel, *, plain: bool, budget: float) -> None:
+    def __init__(self, site: SiteModel, classifier: Classifier, budget: float) -> None:
         self.site = site
-        self.plain = plain
+        self._classifier = classifier
         self._budget = budget
         self._personal: OrderedDict[str, PersonalModel] = OrderedDict()
         self._bytes = 0
@@ -51,38 +52,30 @@ class Models:
     def add(self, entries: Iterable[Entry]) -> None:
         self.version = object()
         by_user: defaultdict[str, list[Entry]] = defaultdict(list)
-        for entry in entries:
-            user = entry[0].mailbox
-            if (
-                user
-                and (self.plain or entry[0].personal_weight)
-                and (user in by_user or self.is_loaded(user))
-            ):
-                by_user[user].append(entry)
-            self.site.add(*entry)
+        for row, features in entries:
+            lesson = self._classifier.as_counted(row)
+            if lesson.is_personal and (lesson.mailbox in by_user or self.is_loaded(lesson.mailbox)):
+                by_user[lesson.mailbox].append((lesson, features))
+            self.site.add(lesson, features)
         changed = {user: self._personal.pop(user, None) for user in by_user}
         self._bytes -= sum(model.weights.bytes for model in changed.values() if model)
         for user, model in changed.items():
-            model = model or PersonalModel(plain=self.plain)
+            model = model or PersonalModel()
             model.add(by_user[user])
             self.keep(user, model)
 
 
-class Memory:
-    def __init__(self, store: Store, method: str, budget: int) -> None:
+class LiveModels:
+    def __init__(self, store: Store, classifier: Classifier, budget: int) -> None:
         self._store = store
-        self.method = method
+        self._classifier = classifier
         self._budget = budget
         self.lock = threading.RLock()
         self.position = Position(0, 0)
-        self.models = self.empty_models(budget)
+        self.models = Models(SiteModel(), classifier, budget)
         self._unloaded: list[str] = []
         self._reconnections = store.database.reconnections
         self.catch_up()
-
-    def empty_models(self, budget: float) -> Models:
-        plain = self.method == "textbook"
-        return Models(SiteModel(plain=plain), plain=plain, budget=budget)
 
     def catch_up(self) -> None:
         """Read the ledger's tail; after a replay, or when far behind, start again from the snapshot."""
@@ -117,7 +110,7 @@ class Memory:
 
     def replace(self, site: SiteModel, position: Position) -> None:
         with self.lock:
-            self.models = Models(site, plain=self.models.plain, budget=self._budget)
+            self.models = Models(site, self._classifier, self._budget)
             self.position = position
             self._unloaded = list(site.personal_lessons)
 
@@ -131,10 +124,9 @@ class Memory:
             if self.models.is_loaded(user):
                 with self.lock:
                     return self.models.personal(user)
-            model = PersonalModel(plain=self.models.plain)
-            model.add(
-                self._store.ledger.personal(user, self.position.seq, weighted_only=not self.models.plain)
-            )
+            model, counted = PersonalModel(), self._classifier.as_counted
+            rows = self._store.ledger.personal(user, self.position.seq, lambda row: counted(row).is_personal)
+            model.add((counted(row), features) for row, features in rows)
             with self.lock:
                 self.models.keep(user, model)
             return model
@@ -146,7 +138,7 @@ class Memory:
             most -= 1
 
     def _reload(self, position: Position) -> None:
-        site, seq = self._store.snapshots.load(self.method)
-        for entry in self._store.ledger.between(seq, position.seq):
-            site.add(*entry)
+        site, seq = self._store.snapshots.load(self._classifier.name)
+        for row, features in self._store.ledger.between(seq, position.seq):
+            site.add(self._classifier.as_counted(row), features)
         self.replace(site, position)

@@ -1,12 +1,13 @@
 """What the filter makes of a message: first a reading, then a verdict for each mailbox."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from milterd.checks.dkim.result import DkimResult
-from milterd.classifier import Features
+from milterd.classifier import Features, Label
+from milterd.classifier.interface import Score
 from milterd.features.lists import ListDecision
 from milterd.features.rules import Rule
-from milterd.filter.evidence import SiteEvidence
 from milterd.message.read import Message
 
 
@@ -18,8 +19,8 @@ class Reading:
     dkim: DkimResult
     features: Features
     rules: list[Rule]
-    # The site's evidence, and the version of the models that it holds for.
-    looked_up: tuple[object, SiteEvidence] | None = None
+    # What the classifier looked up, and the version of the models that it holds for.
+    looked_up: tuple[object, Any] | None = None
 
     @property
     def identity(self) -> bytes:
@@ -32,3 +33,10 @@ class Verdict:
     log_odds: float
     flagged: bool
     listed: ListDecision | None = None
+    #: The classifier's terms.
+    score: Score | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def corrected(self) -> Label | None:
+        """The label that the user gave to a near copy of this message, by moving it."""
+        return self.score.corrected if self.score else None

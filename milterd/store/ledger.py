@@ -1,12 +1,12 @@
 """The append-only ledger of lessons, and the features that they refer to.
 
-A message's live lesson is its last row, unless that is a reversal. A replay writes a new generation of rows,
-whose numbers carry on from the old ones.
+A message's live lesson is its last row, unless that is a reversal. A replay starts a new generation, which
+has only live rows, with new weights.
 """
 
 import hashlib
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, starmap
 from typing import NamedTuple
@@ -14,18 +14,19 @@ from typing import NamedTuple
 import numpy as np
 
 from milterd.classifier import Features, Label, Mark
-from milterd.classifier.lesson import Entry, Lesson, Origin, Standing
+from milterd.classifier.lesson import Behaviour, Entry, Lesson, Origin, Standing
 from milterd.errors import StoreError
 from milterd.store.database import Database, ReplacedError, Row
 
 _COLUMNS = ", ".join(Lesson._fields)
-_FEATURE_COLUMNS = "keys, repeats, marks, checks_id"
+_FEATURE_COLUMNS = "keys, repeats, core, marks, checks_id"
 _LIVE = (
     "FROM ledger l WHERE sign = 1 AND seq = "
     "(SELECT max(seq) FROM ledger WHERE mailbox = l.mailbox AND message = l.message)"
 )
 _ROWS_AT_ONCE = 500
-_LABELS, _ORIGINS, _STANDINGS = tuple(Label), tuple(Origin), tuple(Standing)
+_LABELS, _ORIGINS, _STANDINGS, _BEHAVIOURS = tuple(Label), tuple(Origin), tuple(Standing), tuple(Behaviour)
+_WEIGHED = Lesson._fields[Lesson._fields.index("features_id") :]
 
 
 class Position(NamedTuple):
@@ -56,6 +57,14 @@ class Ledger:
         )
         return lesson if rows and (lesson := _lesson(rows[0])).sign > 0 else None
 
+    def first(self, message: bytes, label: Label) -> Lesson | None:
+        """The live lesson, of any mailbox, by which the site has counted the message with that label."""
+        rows = self._database.query(
+            f"SELECT {_COLUMNS} {_LIVE} AND message = ? AND standing = ? AND label = ? LIMIT 1",
+            [message, int(Standing.FIRST), int(label)],
+        )
+        return _lesson(rows[0]) if rows else None
+
     def all_live(self, table: str = "ledger") -> list[Lesson]:
         """In the order in which they were learned."""
         latest: dict[tuple[str, bytes], Lesson] = {}
@@ -70,9 +79,13 @@ class Ledger:
         return [_lesson(row) for row in self._database.query(sql, [mailbox, most])]
 
     def census(self) -> list[tuple[str, Label, Origin, int, int]]:
-        """For each mailbox, label and origin: how many live lessons, and the time of the oldest."""
+        """For each mailbox, label and origin: how many live lessons, and the time of the oldest.
+
+        The site's own lesson is left out where it only repeats a user's.
+        """
         rows = self._database.query(
-            f"SELECT mailbox, label, origin, count(*), min(time) {_LIVE} GROUP BY 1, 2, 3"
+            f"SELECT mailbox, label, origin, count(*), min(time) {_LIVE} "
+            f"AND (mailbox != '' OR standing = {Standing.FIRST:d}) GROUP BY 1, 2, 3"
         )
         return [(mailbox, Label(label), Origin(origin), n, time) for mailbox, label, origin, n, time in rows]
 
@@ -84,17 +97,23 @@ class Ledger:
             yield from map(self._entry, rows)
             after = rows[-1][-1] if rows else until
 
-    def personal(self, mailbox: str, until: int, *, weighted_only: bool) -> list[Entry]:
+    def personal(self, mailbox: str, until: int, wanted: Callable[[Lesson], bool]) -> Iterator[Entry]:
         # "+ 0" keeps the planner on the mailbox's index.
-        where = "mailbox = ? AND seq + 0 <= ? AND personal_weight >= ?"
-        return [self._entry(row) for row in self._entry_rows(where, [mailbox, until, int(weighted_only)])]
+        sql = f"SELECT {_COLUMNS} FROM ledger WHERE mailbox = ? AND seq + 0 <= ? ORDER BY seq + 0"
+        return self.with_features(
+            list(filter(wanted, map(_lesson, self._database.query(sql, [mailbox, until]))))
+        )
+
+    def feature_sizes(self) -> dict[int, int]:
+        """The bytes that each row of `features` takes, near enough."""
+        return dict(self._database.query("SELECT id, length(keys) + length(repeats) * 9 / 8 FROM features"))
 
     def with_features(self, lessons: Sequence[Lesson]) -> Iterator[Entry]:
         for start in range(0, len(lessons), _ROWS_AT_ONCE):
             some = lessons[start : start + _ROWS_AT_ONCE]
             sql = f"SELECT id, {_FEATURE_COLUMNS} FROM features WHERE id IN ({', '.join('?' * len(some))})"
             rows = {row[0]: row[1:] for row in self._database.query(sql, [one.features_id for one in some])}
-            yield from ((one, self._features(*rows.get(one.features_id, (None,) * 4))) for one in some)
+            yield from ((one, self._features(*rows.get(one.features_id, (None,) * 5))) for one in some)
 
     def append(self, after: int, lessons: Sequence[Lesson], table: str = "ledger") -> None:
         sql = f"INSERT INTO {table} (seq, {_COLUMNS}) VALUES (?{', ?' * len(Lesson._fields)})"
@@ -112,26 +131,48 @@ class Ledger:
         number = (noted.get("features") or database.value("SELECT max(id) FROM features") or 0) + 1
         noted[checks_id] = noted["features"] = number
         marks = _pack(list(chain(*features.marks)))
-        row = [number, features.keys.tobytes(), features.repeats.tobytes(), marks, checks_id]
-        database.query("INSERT INTO features VALUES (?, ?, ?, ?, ?)", row)
+        core = np.packbits(features.core).tobytes()
+        row = [number, features.keys.tobytes(), features.repeats.tobytes(), core, marks, checks_id]
+        database.query(f"INSERT INTO features (id, {_FEATURE_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", row)
         return number
 
     def start_generation(self, lessons: Sequence[Lesson], *, before: Sequence[Lesson] = ()) -> Position:
-        """Replace every row. `before` is kept aside, for undoing the run that asked for this."""
-        generation, seq = self.position()
-        run = self._database.query
-        run("DELETE FROM ledger")
-        run("DELETE FROM ledger_before_replay")
+        """Keep only `lessons`: live ones, with new weights. Rows that stay the same are not written again.
+
+        `before` is kept aside, for undoing the run that asked for this.
+        """
+        database, generation = self._database, self.position().generation
+        waiting = {(lesson.mailbox, lesson.message): lesson[-len(_WEIGHED) :] for lesson in lessons}
+        dead, changed = [], []
+        sql = f"SELECT seq, mailbox, message, {', '.join(_WEIGHED)} FROM ledger ORDER BY seq DESC"
+        for row in database.query(sql):
+            if (weighed := waiting.pop(row[1:3], None)) is None:
+                dead.append(row[:1])
+            elif weighed != row[3:]:
+                changed.append((*map(_plain, weighed), row[0]))
+        database.execute_many("DELETE FROM ledger WHERE seq = ?", dead)
+        database.execute_many(f"UPDATE ledger SET {' = ?, '.join(_WEIGHED)} = ? WHERE seq = ?", changed)
+        database.query("DELETE FROM ledger_before_replay")
         self.append(0, before, "ledger_before_replay")
-        self.append(seq, lessons)
-        run("UPDATE meta SET value = ? WHERE name = 'generation'", [str(generation + 1)])
-        run("DELETE FROM counts")
-        unused = {number for (number,) in run("SELECT id FROM features")}
-        unused -= {lesson.features_id for lesson in chain(lessons, before)}
-        self._database.execute_many(
-            "DELETE FROM features WHERE id = ?", ([number] for number in sorted(unused))
-        )
+        database.query("UPDATE meta SET value = ? WHERE name = 'generation'", [str(generation + 1)])
+        database.query("DELETE FROM meta WHERE name = 'replay'")
+        database.query("DELETE FROM counts")
         return self.position()
+
+    def owe_replay(self) -> None:
+        """Until the next generation, so that a replay that was cut short is made later."""
+        self._database.query("INSERT INTO meta VALUES ('replay', 'owed') ON CONFLICT DO NOTHING")
+
+    def is_replay_owed(self) -> bool:
+        return bool(self._database.query("SELECT 1 FROM meta WHERE name = 'replay'"))
+
+    def unused_features(self) -> list[int]:
+        """No new lesson will use these either. Their numbers may be used again only in a later generation."""
+        used = "SELECT features_id FROM ledger EXCEPT SELECT features_id FROM ledger_before_replay"
+        return sorted(number for (number,) in self._database.query(f"SELECT id FROM features EXCEPT {used}"))
+
+    def drop_features(self, numbers: Sequence[int]) -> None:
+        self._database.execute_many("DELETE FROM features WHERE id = ?", ([number] for number in numbers))
 
     def mentions(self, mailbox: str) -> bool:
         """Whether any row, live or not, is this mailbox's."""
@@ -151,17 +192,25 @@ class Ledger:
         )
 
     def _entry(self, row: Row) -> Entry:
-        return _lesson(row[:-5]), self._features(*row[-5:-1])
+        return _lesson(row[:-6]), self._features(*row[-6:-1])
 
-    def _features(self, keys: bytes | None, repeats: bytes, marks: bytes, checks_id: int) -> Features:
+    def _features(
+        self, keys: bytes | None, repeats: bytes, core: bytes | None, marks: bytes, checks_id: int
+    ) -> Features:
         if keys is None or len(keys) != 4 * len(repeats) or len(marks) % 16:
             raise StoreError(f"{self._database.name}: a lesson's features are damaged; restore a backup")
         if checks_id not in self._checks:
             members = self._database.value("SELECT members FROM checks WHERE id = ?", [checks_id]) or b""
             self._checks[checks_id] = frozenset(np.frombuffer(members, "<i8").tolist())
         found = tuple(starmap(Mark, struct.iter_unpack("<qq", marks)))
+        # Format 1 knew no core, so there all of a message is.
+        bits = np.frombuffer(core or b"\xff" * len(repeats), np.uint8)
         return Features(
-            np.frombuffer(keys, "<u4"), np.frombuffer(repeats, np.uint8), found, self._checks[checks_id]
+            np.frombuffer(keys, "<u4"),
+            np.frombuffer(repeats, np.uint8),
+            np.unpackbits(bits, count=len(repeats)).view(np.bool_),
+            found,
+            self._checks[checks_id],
         )
 
 
@@ -175,12 +224,17 @@ def _packed_checks(checks: frozenset[int]) -> tuple[int, bytes]:
     return int.from_bytes(hashlib.sha256(members).digest()[:7]), members
 
 
+def _plain(value: object) -> object:
+    """PostgreSQL's driver would write an enum's name."""
+    return int(value) if isinstance(value, int) else value
+
+
 def _row(seq: int, lesson: Lesson) -> Row:
-    mailbox, message, label, origin, *middle, standing, focus, score_bin = lesson
-    return seq, mailbox, message, int(label), int(origin), *middle, int(standing), focus, score_bin
+    return seq, *map(_plain, lesson)
 
 
 def _lesson(row: Row) -> Lesson:
-    return Lesson._make(
-        (row[0], row[1], _LABELS[row[2]], _ORIGINS[row[3]], *row[4:9], _STANDINGS[row[9]], *row[10:])
-    )
+    mailbox, message, label, origin, time, features_id, behaviour, belief, credence, standing, *weights = row
+    behaviour = None if behaviour is None else _BEHAVIOURS[behaviour]
+    taught = mailbox, message, _LABELS[label], _ORIGINS[origin], time, features_id
+    return Lesson._make((*taught, behaviour, belief, credence, _STANDINGS[standing], *weights))

@@ -7,8 +7,8 @@ import zlib
 
 import numpy as np
 
+from milterd.classifier.models import SiteModel
 from milterd.store.database import Database
-from milterd.store.models import SiteModel
 
 _CHUNK = 1 << 20
 
@@ -39,7 +39,6 @@ class Snapshots:
         self._database.execute_many("INSERT INTO counts VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def load(self, method: str) -> tuple[SiteModel, int]:
-        plain = method == "textbook"
         parts: dict[str, memoryview] = {}
         seq = missing = 0
         sql = "SELECT part, position, seq, size, checksum FROM counts WHERE method = ?"
@@ -54,8 +53,8 @@ class Snapshots:
                 parts[part][at : at + len(data)] = data
                 missing -= len(data)
         if missing or parts.keys() != set(SiteModel.PARTS):
-            return SiteModel(plain=plain), 0
-        return SiteModel.unpack(parts, plain=plain), seq
+            return SiteModel(), 0
+        return SiteModel.unpack(parts), seq
 
 
 def _checksum(data: bytes | memoryview) -> int:

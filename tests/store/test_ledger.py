@@ -81,7 +81,7 @@ def test_a_long_run_says_what_it_is_doing(trained):
 
 
 def test_another_writer_gets_a_turn_during_a_long_run(trained, either_config, monkeypatch):
-    monkeypatch.setattr(teacher, "_LESSONS_A_TRANSACTION", 2)
+    monkeypatch.setattr(teacher, "_ROWS_A_TRANSACTION", 2)
     monkeypatch.setattr(teacher, "_SECONDS_BETWEEN_PAUSES", 0)
     with Filter.open(either_config) as other:
         writer = threading.Thread(target=other.learn, args=[campaign("promo"), Label.SPAM, USERS[1]])
@@ -120,12 +120,12 @@ def test_a_failed_transaction_leaves_neither_lessons_nor_places(trained, either_
     def fail():
         with trained.transaction():
             trained.learn(campaign("promo"), Label.SPAM, USERS[1], Origin.CORRECTION)
-            trained.store.places.put(USERS[1], "mark", b"1")
+            trained.store.imap_state.put(USERS[1], "mark", b"1")
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         fail()
-    assert trained.store.places.get(USERS[1], "mark") is None
+    assert trained.store.imap_state.get(USERS[1], "mark") is None
     assert scores(trained) == fresh_scores(either_config) == before
 
 
@@ -176,11 +176,11 @@ def test_erasing_a_user_leaves_the_store_as_if_they_had_never_taught(trained):
     trained.replay()
     before = scores(trained)
     trained.learn(campaign("promo"), Label.SPAM, USERS[1], Origin.CORRECTION)
-    trained.store.places.put(USERS[1], "mark", b"1")
+    trained.store.imap_state.put(USERS[1], "mark", b"1")
     assert trained.erase(USERS[1]) == 1
     assert scores(trained) == before
     assert not trained.store.ledger.mentions(USERS[1])
-    assert trained.store.places.users() == trained.store.tallies.since("") == []
+    assert trained.store.imap_state.users() == trained.store.tallies.since("") == []
     assert trained.store.database.value("SELECT count(*) FROM features") == 60
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from milterd.classifier import Label
-from milterd.store.counts import HashedCounts, SketchedCounts, SortedCounts
+from milterd.classifier.counts import HashedCounts, SketchedCounts, SortedCounts
 
 
 @pytest.mark.parametrize("kind", [HashedCounts, SortedCounts])
@@ -38,6 +38,6 @@ def test_keys_that_contend_for_the_same_places_all_find_one():
 def test_a_sketch_is_undone_exactly_even_where_keys_share_a_row():
     sketch, keys = SketchedCounts(), np.array([5, 5 + SketchedCounts.ROWS, 9], np.uint32)
     sketch.add(keys, Label.HAM, 1)
-    assert sketch.get(keys).tolist() == [[1, 0]] * 3
+    assert sketch.get(sketch.rows(keys)).tolist() == [[1, 0]] * 3
     sketch.add(keys, Label.HAM, -1)
     assert not sketch.counts.any()

@@ -1,4 +1,4 @@
-"""The counts in memory. Each model is the exact sum of its lessons, in whatever order they are added."""
+"""The counts in memory. Each model is the exact sum of its lessons."""
 
 import json
 from collections import Counter, defaultdict
@@ -7,12 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from milterd.classifier import Features, Label, Mark, Pair
-from milterd.classifier.calibration import BINS, Calibration, fit, wrong_label_share
-from milterd.classifier.lesson import Entry, Lesson, Origin, Standing
-from milterd.store.corrected import Corrected
-from milterd.store.counts import HashedCounts, SketchedCounts, SortedCounts
-from milterd.store.voices import Voices
+from milterd.classifier.calibration import BINS, Calibration, fit
+from milterd.classifier.counts import HashedCounts, SketchedCounts, SortedCounts
+from milterd.classifier.habits import Habits
+from milterd.classifier.lesson import LIKELY, UNIT, Entry, Lesson, Standing
+from milterd.classifier.near_copies import NearCopies
+from milterd.classifier.params import Params
+from milterd.classifier.vocabulary import Features, Label, Mark, Pair
 
 
 class Tally:
@@ -42,13 +43,13 @@ class MarkCounts:
         self.by_mark: defaultdict[Mark, Tally] = defaultdict(Tally)
         self.by_checks: defaultdict[frozenset[int], Tally] = defaultdict(Tally)
 
-    def add(self, features: Features, label: Label, sign: int, weight: int) -> None:
+    def add(self, features: Features, label: Label, messages: int, weight: int) -> None:
         for tally in (
             self.total,
             self.by_checks[features.checks],
             *(self.by_mark[m] for m in features.marks),
         ):
-            tally.add(label, sign, sign * weight)
+            tally.add(label, messages, weight)
 
     def marked(self, mark: Mark) -> Tally:
         return self.by_mark.get(mark, _NOTHING)
@@ -65,86 +66,71 @@ class MarkCounts:
 
 
 class PersonalModel:
-    """With `plain`, for the textbook method, every lesson weighs 1."""
+    """What counts for one user on top of the site's model."""
 
-    def __init__(self, *, plain: bool) -> None:
-        self._plain = plain
+    def __init__(self) -> None:
         self.weights = SortedCounts()
         self.marks = MarkCounts()
-        self.corrected = Corrected()
+        self.near_copies = NearCopies()
 
     def add(self, entries: Iterable[Entry]) -> None:
         additions = []
         for lesson, features in entries:
-            if self._plain:
-                additions.append((features.keys, lesson.label, lesson.sign))
-                self.marks.add(features, lesson.label, lesson.sign, 1)
-            elif lesson.personal_weight:
-                additions.append(
-                    (lesson.personal_keys(features), lesson.label, lesson.sign * lesson.personal_weight)
-                )
-                if lesson.origin is Origin.CORRECTION:
-                    self.corrected.add(features, lesson.label, lesson.sign)
-                if not lesson.focus:
-                    self.marks.total.add(lesson.label, lesson.sign, lesson.sign * lesson.personal_weight)
+            if weight := lesson.sign * lesson.personal_weight:
+                additions.append((features.keys, lesson.label, weight))
+                self.marks.add(features, lesson.label, lesson.sign, weight)
+            if lesson.focus:
+                self.near_copies.add(lesson, features)
         if additions:
             self.weights.add_all(additions)
 
 
 class SiteModel:
-    """With `plain`, for the textbook method, every lesson weighs 1."""
-
     PARTS = ("small", "keys", "weights", "seen")
 
-    def __init__(self, *, plain: bool) -> None:
-        self._plain = plain
+    def __init__(self) -> None:
         self.weights = HashedCounts()
         self.seen = SketchedCounts()
+        self.messages = [0, 0]  # of each label in `seen`
         self.marks = MarkCounts()
         self.lessons = [0, 0]
         self.personal_lessons: Counter[str] = Counter()  # those that a mailbox's own model is made of
-        self.voices = Voices()
-        self._histogram = np.zeros((BINS, 2), np.int32)
+        self.habits: defaultdict[str, Habits] = defaultdict(Habits)
+        self._histogram = np.zeros((2, BINS), np.int64)
         self._calibration: Calibration | None = None
 
-    @property
-    def ready(self) -> bool:
-        return all(self.lessons)
-
-    @property
-    def calibration(self) -> Calibration:
-        self._calibration = self._calibration or fit(self._histogram)
+    def calibration(self, params: Params) -> Calibration:
+        if not self._calibration:
+            ham, spam = self._histogram / UNIT
+            self._calibration = fit(ham, spam, params)
         return self._calibration
-
-    @property
-    def wrong_labels(self) -> float:
-        return wrong_label_share(self._histogram)
 
     def add(self, lesson: Lesson, features: Features) -> None:
         label, sign = lesson.label, lesson.sign
-        weight = 1 if self._plain else lesson.site_weight
         self.lessons[label] += sign
-        if weight:
-            self.weights.add(features.keys, label, sign * weight)
-        if lesson.mailbox and (self._plain or lesson.personal_weight):
+        self.habits[lesson.mailbox].add(lesson)
+        if lesson.is_personal:
             self.personal_lessons[lesson.mailbox] += sign
-        if lesson.mailbox:
-            self.voices.add(lesson, features)
-        if lesson.standing is not Standing.TRUSTED and not self._plain:
-            return
-        self.seen.add(features.keys, label, sign)
-        self.marks.add(features, label, sign, weight)
+        if lesson.site_weight:
+            self.weights.add(features.keys, label, sign * lesson.site_weight)
+        counts = lesson.standing is Standing.FIRST and lesson.belief >= LIKELY
+        self.marks.add(features, label, sign * counts, sign * lesson.site_weight)
+        if counts and (lesson.credence >= LIKELY or not lesson.mailbox):
+            self.seen.add(features.keys, label, sign)
+            self.messages[label] += sign
         if lesson.score_bin is not None:
-            self._histogram[lesson.score_bin, label] += sign
+            self._histogram[label, lesson.score_bin] += sign * lesson.belief
+            self._histogram[label.other, lesson.score_bin] += sign * (UNIT - lesson.belief)
             self._calibration = None
 
     def pack(self) -> dict[str, bytes | memoryview]:
         """The arrays as they lie in memory, so that loading them takes no work."""
         small = {
             "lessons": self.lessons,
+            "messages": self.messages,
             "mix": int(self.weights.mix),
             "personal_lessons": self.personal_lessons,
-            "voices": self.voices.pack(),
+            "habits": {mailbox: (habits.acts, habits.record) for mailbox, habits in self.habits.items()},
             "histogram": self._histogram.tolist(),
             "marks": [(mark, t.messages, t.weights) for mark, t in self.marks.by_mark.items()],
             "checks": [(sorted(checks), t.messages, t.weights) for checks, t in self.marks.by_checks.items()],
@@ -154,14 +140,14 @@ class SiteModel:
         return {"small": json.dumps(small).encode(), **{name: a.data.cast("B") for name, a in arrays.items()}}
 
     @classmethod
-    def unpack(cls, parts: Mapping[str, memoryview], *, plain: bool) -> Self:
-        model, small = cls(plain=plain), json.loads(bytes(parts["small"]))
+    def unpack(cls, parts: Mapping[str, memoryview]) -> Self:
+        model, small = cls(), json.loads(bytes(parts["small"]))
         weights, seen = (np.frombuffer(parts[name], "<i4").reshape(-1, 2) for name in ("weights", "seen"))
         model.weights = HashedCounts(np.frombuffer(parts["keys"], "<u4"), weights, small["mix"])
         model.seen = SketchedCounts(seen)
-        model.lessons = small["lessons"]
+        model.lessons, model.messages = small["lessons"], small["messages"]
         model.personal_lessons.update(small["personal_lessons"])
-        model.voices = Voices.unpack(small["voices"])
+        model.habits.update((mailbox, Habits(*sums)) for mailbox, sums in small["habits"].items())
         model._histogram[:] = small["histogram"]
         model.marks.total = Tally(*map(tuple, small["total"]))
         for mark, messages, weighted in small["marks"]:

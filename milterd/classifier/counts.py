@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
-from milterd.classifier import Counts, Keys, Label
+from milterd.classifier.vocabulary import Counts, Keys, Label
 
 _Slots = NDArray[np.intp]
 
@@ -136,8 +136,11 @@ class SketchedCounts:
     def __init__(self, counts: Counts | None = None) -> None:
         self.counts = np.zeros((self.ROWS, 2), np.int32) if counts is None else counts
 
-    def get(self, keys: Keys) -> Counts:
-        return self.counts.take(keys & (self.ROWS - 1), axis=0)
+    def rows(self, keys: Keys) -> _Slots:
+        return (keys & (self.ROWS - 1)).astype(np.intp)
+
+    def get(self, rows: _Slots) -> Counts:
+        return self.counts.take(rows, axis=0)
 
     def add(self, keys: Keys, label: Label, amount: int) -> None:
-        self.counts[:, label][(keys & (self.ROWS - 1)).astype(np.intp)] += amount
+        self.counts[:, label][self.rows(keys)] += amount

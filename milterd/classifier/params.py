@@ -1,0 +1,107 @@
+"""Every constant of the score and of the learning rule. docs/classifier.md shows where each one stands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from milterd.classifier.lesson import Behaviour
+from milterd.classifier.vocabulary import Field, Pair
+
+
+@dataclass(frozen=True, kw_only=True)
+class Params:
+    """A "raw" score is one before calibration."""
+
+    # The score
+
+    #: The weight that is added to every feature's counts, so that one lesson proves little.
+    smoothing: float = 0.3
+    #: More of it for a feature that every message has. Then a site with no spam yet learns what is
+    #: special about its good mail, and not that all mail is good.
+    common_smoothing: float = 1.0
+    #: How much the classes' shares of all weight count, and the plain counts, and a rule or a check.
+    prior_share: float = 0.5
+    plain_share: float = 0.05
+    mark_share: float = 0.3
+    #: A feature's emphasis is the root of this plus the square of its leaning to one class.
+    base_emphasis: float = 2.0
+    #: With `tfidf`, a feature's emphasis grows by this for each e-fold of its repeats in the message.
+    repeat_gain: float = 0.2
+    #: Each field's say, where it is not 1.
+    field_shares: Mapping[Field, float] = field(default_factory=lambda: {Field.LINKS: 0.25})
+    #: However many unknown features a field has, they thin out the known ones as this many would.
+    most_unknown: int = 300
+    #: The raw score from which a message's core counts in full, and what it loses for each 1 below that.
+    core_counts_from: float = 1.2
+    core_discount: float = 3.0
+    #: With this many lessons of the scarcer class, a score counts half.
+    lessons_for_half_trust: int = 3
+
+    # The starter
+
+    #: Its weight once the site has both classes, and what is added to that before.
+    starter_weight: float = 1.0
+    young_starter_weight: float = 1.0
+    #: With this many lessons of the scarcer class, half of that addition is left.
+    lessons_to_grow_up: int = 20
+    #: With this many good messages of the site's own, it counts half.
+    ham_for_half_starter: int = 20
+
+    # Calibration
+
+    #: The line before there are lessons, and how many lessons' worth its slope and intercept hold to it.
+    slope: float = 2.0
+    slope_pull: float = 10.0
+    intercept_pull: float = 300.0
+    #: A label that is less likely than this is taken for a slip, and hardly bends the line.
+    slip: float = 0.01
+
+    # The learning rule
+
+    #: A lesson weighs its error, but no more than this. Below the least, it weighs nothing.
+    most_weight: float = 0.25
+    most_correction_weight: float = 1.0
+    least_error: float = 0.02
+    #: Spam in a mailbox is an error until its raw score is this far past even odds. Spam that nobody moved
+    #: is always learned as good mail now and then, and this makes up for it.
+    spam_margin: float = 1.5
+    #: What a user did counts in full from this log-likelihood ratio on.
+    telling_behaviour: float = 0.7
+    #: How a user is expected to treat ham and spam until their own habits show, and for how many messages.
+    habits: Mapping[Behaviour, Pair] = field(
+        default_factory=lambda: {
+            Behaviour.ANSWERED: (0.06, 0.001),
+            Behaviour.READ: (0.5, 0.11),
+            Behaviour.UNREAD: (0.14, 0.15),
+            Behaviour.READ_AND_DELETED: (0.15, 0.06),
+            Behaviour.DELETED_UNREAD: (0.14, 0.18),
+            Behaviour.JUNKED: (0.01, 0.5),
+            Behaviour.LEFT_IN_JUNK: (0.5, 0.995),
+            Behaviour.RESCUED: (0.5, 0.005),
+        }
+    )
+    habit_messages: int = 20
+    #: Mail that is in a good folder at first sight has been kept, which says this much more for it.
+    kept_evidence: float = 3.0
+    #: A user's record starts as if this many of their labels were doubted, and this many believed.
+    first_record: Pair = (0.02, 10)
+    #: Scores of a user whose record is worse than these log-odds are not used for calibration.
+    fair_record: float = 2.0
+    #: An administrator's label counts for at least this share, whatever the score says.
+    least_credence: float = 0.1
+    #: One user's correction moves the message by at most this raw score for the other users.
+    correction_step: float = 0.75
+    #: The part of an ordinary lesson's site weight that counts once more for its own user.
+    own_share: float = 0.0
+
+    # Near copies of a correction
+
+    #: They get these log-odds, or surer ones.
+    corrected_log_odds: float = 7.0
+    #: A message is known by its text's features that at most this share of the other class has, but by no
+    #: less than this share of them.
+    rare_share: float = 0.002
+    least_focus: float = 0.35
+    #: A message that repeats the first share of those is no copy, and one that repeats the second is.
+    likeness: Pair = (0.35, 0.55)
+    #: Any long message repeats most of a very short one, so a copy is at most this many times as long.
+    most_growth: int = 3
