@@ -1,6 +1,6 @@
 """What the learner costs, against a private Dovecot, and what corrections do to real mail.
 
-python -m benchmarks.learner [unchanged] [large] [delay] [--corpus DIR]
+python -m benchmarks.learner [unchanged] [large] [crowd] [sent] [logins] [delay] [--corpus DIR]
 """
 
 import argparse
@@ -10,10 +10,11 @@ import statistics
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from benchmarks.generate import generate
 from milterd.classifier import Label
 from milterd.config.serving import LogSettings
 from milterd.junk.learner import run_learner
@@ -25,11 +26,11 @@ from tests.rigs.ports import wait_for
 
 
 @contextmanager
-def new_site(users: int = 1) -> Iterator[Site]:
+def new_site(users: int = 1, imap: str = "") -> Iterator[Site]:
     with (
         Dovecot() as dovecot,
         tempfile.TemporaryDirectory() as folder,
-        closing(Site(dovecot, Path(folder), users)) as site,
+        closing(Site(dovecot, Path(folder), users, imap)) as site,
     ):
         yield site
 
@@ -71,33 +72,75 @@ def large() -> None:
 
 
 def fill(site: Site, folder: str, size: int) -> None:
-    with site.client(folder):  # so that Dovecot makes its Maildir
-        maildir = site.dovecot.home(site.user) / "Maildir" / ("" if folder == "INBOX" else f".{folder}")
-    owner, mail = maildir.stat(), [site.writer.write() for _ in range(100)]
-    for n in range(size):
-        raw = b"Received: by mail.example.org id %d\r\n%b%d\r\n" % (n, mail[n % 100], n)
-        file = maildir / "cur" / f"{n + 1}.bench,S={len(raw)},W={len(raw)}:2,S"
+    mail = [site.writer.write() for _ in range(100)]
+    numbered = b"Received: by mail.example.org id %d\r\nTo: %d@example.net\r\n%b%d\r\n"
+    write_maildir(site, site.user, folder, (numbered % (n, n % 5_000, mail[n % 100], n) for n in range(size)))
+
+
+def write_maildir(site: Site, user: str, folder: str, mail: Iterable[bytes], days_old: float = 0) -> None:
+    with site.client(folder, user):  # so that Dovecot makes its Maildir
+        maildir = site.dovecot.home(user) / "Maildir" / ("" if folder == "INBOX" else f".{folder}")
+    owner, then = maildir.stat(), time.time() - days_old * 86_400
+    for raw in mail:
+        file = maildir / "cur" / f"{time.time_ns()}.bench,S={len(raw)}:2,S"
         file.write_bytes(raw)
         os.chown(file, owner.st_uid, owner.st_gid)
-    with site.client(folder):  # and its index
+        os.utime(file, (then, then))
+    with site.client(folder, user):  # and its index
         pass
+
+
+def crowd(users: int = 200) -> None:
+    """Each mailbox fills the sample with 200 of each class, and then gets 40 messages a day."""
+    mail = list(generate("small", 4_000))
+    ham, spam = ([raw for is_spam, raw in mail if is_spam == label] for label in (False, True))
+    chance = random.Random(1)
+    with new_site(users) as site:
+        for user in site.users:
+            write_maildir(site, user, "INBOX", chance.sample(ham, 200), days_old=10)
+            write_maildir(site, user, "Junk", chance.sample(spam, 200), days_old=10)
+        show(f"{users} mailboxes of 400: first sight", [timed_pass(site)])
+        for user in site.users:
+            today = (site.scored(b"Date: today\r\n" + raw + b"\r\nAgain.") for raw in chance.sample(ham, 40))
+            write_maildir(site, user, "INBOX", today, days_old=2)
+        show(f"{users} mailboxes: a day's observations", [timed_pass(site)])
+
+
+def sent() -> None:
+    with new_site() as site:
+        fill(site, "Sent", 100_000)
+        show("100,000 in Sent: first sight", [timed_pass(site)])
+        show("100,000 in Sent: unchanged", [timed_pass(site)])
+
+
+@contextmanager
+def polling(site: Site) -> Iterator[None]:
+    stop = threading.Event()
+    thread = threading.Thread(target=run_learner, args=(site.config, site.filter, stop))
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def logins(users: int = 200, looks: int = 60, interval: int = 2) -> None:
+    with new_site(users, f"interval = {interval}") as site, polling(site):
+        cpu = time.process_time()
+        time.sleep(looks * interval)
+        count, cpu = site.dovecot.log().count("Login: "), time.process_time() - cpu
+        print(f"{users} mailboxes, {looks} intervals: {count:,} logins, {cpu:.1f} s of CPU", flush=True)
 
 
 def delay() -> None:
     """The worst case: the move comes just after a look."""
-    with new_site() as site:
-        stop = threading.Event()
-        thread = threading.Thread(target=run_learner, args=(site.config, site.filter, stop))
-        thread.start()
-        try:
-            wait_for(lambda: site.status().last_read)
-            raw, moved = site.deliver(), time.perf_counter()
-            site.move("INBOX", "Junk")
-            wait_for(lambda: site.lesson(raw), timeout=120)
-            print(f"a move just after a look counts after {time.perf_counter() - moved:.1f} s", flush=True)
-        finally:
-            stop.set()
-            thread.join()
+    with new_site() as site, polling(site):
+        wait_for(lambda: site.status().last_read)
+        raw, moved = site.deliver(), time.perf_counter()
+        site.move("INBOX", "Junk")
+        wait_for(lambda: site.lesson(raw), timeout=120)
+        print(f"a move just after a look counts after {time.perf_counter() - moved:.1f} s", flush=True)
 
 
 def corrections(corpus: Path, trials: int = 5) -> None:
@@ -143,7 +186,7 @@ def sent_again(raw: bytes) -> bytes:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (unchanged, large, delay)}
+    parts = {part.__name__: part for part in (unchanged, large, crowd, sent, logins, delay)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
     parser.add_argument("--corpus", type=Path, help="measure corrections on this corpus, in TREC layout")

@@ -18,7 +18,6 @@ from milterd.junk.imap_state import DAY
 from milterd.junk.mailbox_sync import MailboxSync
 from milterd.message.headers import Header, replace_headers
 from milterd.message.sources import Mail
-from milterd.metrics import Metrics
 
 USER = "user@example.invalid"
 MESSAGES_A_DAY = 40

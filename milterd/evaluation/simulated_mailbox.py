@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from milterd.config.imap import ImapSettings
 from milterd.junk.folders import Counters, Listed, Role, find_roles
-from milterd.junk.imap import SEEN, Summary
+from milterd.junk.imap import SEEN, Content, Summary
 from milterd.message.headers import header_end
 
 INBOX, JUNK, TRASH, SENT = "INBOX", "Junk", "Trash", "Sent"
@@ -78,6 +78,6 @@ class SimulatedMailbox:
     def header_fields(self, uids: Sequence[int], names: Sequence[str]) -> Iterator[bytes]:
         return (self._open.mail[uid].header for uid in uids)
 
-    def download(self, uid: int, limit: int) -> tuple[bytes, frozenset[bytes]]:
-        mail = self._open.mail.get(uid)
-        return (mail.fetch()[:limit], mail.flags) if mail else (b"", frozenset())
+    def download_all(self, uids: Sequence[int], limit: int) -> dict[int, Content]:
+        found = filter(None, map(self._open.mail.get, uids))
+        return {mail.uid: Content(mail.fetch()[:limit], mail.flags) for mail in found}

@@ -56,6 +56,11 @@ class Summary(NamedTuple):
     head: bytes = b""  # the first 4 KB
 
 
+class Content(NamedTuple):
+    raw: bytes = b""  # empty if it could not be had
+    flags: frozenset[bytes] = frozenset()
+
+
 class MailboxReader(Protocol):
     """What the learner asks of a mailbox. `Session` says what each call means."""
 
@@ -71,7 +76,7 @@ class MailboxReader(Protocol):
         self, uids: Sequence[int], *, headers: bool = False, heads: bool = False
     ) -> Iterator[Summary]: ...
     def header_fields(self, uids: Sequence[int], names: Sequence[str]) -> Iterator[bytes]: ...
-    def download(self, uid: int, limit: int) -> tuple[bytes, frozenset[bytes]]: ...
+    def download_all(self, uids: Sequence[int], limit: int) -> dict[int, Content]: ...
 
 
 @contextmanager
@@ -226,10 +231,13 @@ class Session:
         for found in self._fetch(uids, f"BODY.PEEK[HEADER.FIELDS ({' '.join(names)})]<0.{_HEADER_BYTES}>"):
             yield found.sections.get(b"HEADER", b"")
 
-    def download(self, uid: int, limit: int) -> tuple[bytes, frozenset[bytes]]:
-        """The message's first `limit` bytes, which are none if it cannot be had, and its flags."""
-        found = next(self._fetch([uid], f"FLAGS BODY.PEEK[]<0.{limit}>"), Fetched())
-        return found.sections.get(b"", b""), found.flags
+    def download(self, uid: int, limit: int) -> Content:
+        return self.download_all([uid], limit).get(uid, Content())
+
+    def download_all(self, uids: Sequence[int], limit: int) -> dict[int, Content]:
+        """The first `limit` bytes of each message that is still there."""
+        fetched = self._fetch(uids, f"FLAGS BODY.PEEK[]<0.{limit}>")
+        return {found.uid: Content(found.sections.get(b"", b""), found.flags) for found in fetched}
 
     def _fetch(self, uids: Sequence[int], items: str) -> Iterator[Fetched]:
         for start in range(0, len(uids), _FETCH_BATCH):

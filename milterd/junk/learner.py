@@ -72,7 +72,14 @@ class _Round:
         report.learned[label] += 1
         self._meter.lesson(is_spam=label is Label.SPAM, is_correction=is_correction)
         write = log.info if is_correction else log.debug
-        write("learned", user=user, label=lesson.label, origin=lesson.origin, folder=lesson.folder, uid=lesson.uid)
+        write(
+            "learned",
+            user=user,
+            label=lesson.label,
+            origin=lesson.origin,
+            folder=lesson.folder,
+            uid=lesson.uid,
+        )
 
     @contextmanager
     def _reporting(self, login: str) -> Iterator[Report]:

@@ -6,26 +6,21 @@ through only if that state is still the one that the look began from, so `sync` 
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-import structlog
-
-from milterd.classifier import Label
 from milterd.config.imap import ImapSettings
 from milterd.filter import Filter
 from milterd.filter.correspondents import record_sent
 from milterd.junk.changes import ChangeReader, Step, align
 from milterd.junk.folders import display_name
-from milterd.junk.imap import DELETED, FolderError, MailboxReader
-from milterd.junk.imap_state import Download, Folder, MailboxState, Tracker
+from milterd.junk.imap import DELETED, Content, FolderError, MailboxReader
+from milterd.junk.imap_state import Download, Folder, Location, MailboxState, Tracker
 from milterd.junk.moves import follow, take_import
 from milterd.junk.observations import choose_settled, due_to_settle, first_sample, import_sample
 from milterd.junk.sent import read_sent, with_unread_sent
 from milterd.junk.status import Status, Taught, read_status, write_status
 from milterd.junk.teaching import MailboxTeacher, Prepared
-from milterd.metrics import Meter
 from milterd.store.tallies import day_of
 
 MESSAGE_BYTES = 64 << 20
@@ -35,7 +30,6 @@ _TURN_SECONDS = 10  # then other mailboxes get theirs
 
 GONE = "moved or deleted before it could be read"
 TOO_LARGE = f"larger than {MESSAGE_BYTES >> 20} MB"
-
 
 
 class _InterruptedError(Exception):
@@ -128,7 +122,7 @@ class MailboxSync:
     def _learn_owed(self, session: MailboxReader, deadline: float) -> bool:
         folders = {folder.id: folder for folder in self.state.folders}
         while downloads := self._tracker.downloads()[:_BATCH_MESSAGES]:
-            batch = list(self._download(session, downloads, folders, deadline))
+            batch = list(self._prepare(session, downloads, folders, deadline))
             taught = []
             with self._commit(session) as status:
                 for download, prepared in batch:
@@ -154,31 +148,20 @@ class MailboxSync:
                 return False
         return True
 
-    def _download(
-        self,
-        session: MailboxReader,
-        downloads: Sequence[Download],
-        folders: dict[int, Folder],
-        deadline: float,
+    def _prepare(
+        self, session: MailboxReader, downloads: Sequence[Download], folders: dict[int, Folder], deadline: float
     ) -> Iterator[tuple[Download, Prepared | str]]:
         """Each message, or why it teaches nothing; as many as fit in a batch."""
-        size = 0
+        starts, size = _download(session, downloads, folders, _BATCH_BYTES // _BATCH_MESSAGES), 0
         for download in downloads:
-            raw, flags = b"", frozenset[bytes]()
-            if folder := folders.get(download.location.folder):
-                try:
-                    session.examine(folder.name, folder.counters.validity)
-                    raw, flags = session.download(download.location.uid, MESSAGE_BYTES + 1)
-                except FolderError:
-                    if download.key:  # a correction is worth waiting for
-                        raise
+            raw, flags = starts.get(download.location, Content())
+            if len(raw) == _BATCH_BYTES // _BATCH_MESSAGES:
+                whole = _download(session, [download], folders, MESSAGE_BYTES + 1)
+                raw, flags = whole.get(download.location, Content())
             if not raw or (download.is_rescue and DELETED in flags):
                 yield download, GONE
             elif len(raw) > MESSAGE_BYTES:
-                yield (
-                    download,
-                    TOO_LARGE,
-                )  # a part would fail its stamp, and our filing would look like a move
+                yield download, TOO_LARGE  # a part would fail its stamp, and our filing would look like a move
             else:
                 yield download, self._teacher.prepare(raw, flags, download.cause)
             if (size := size + len(raw)) > _BATCH_BYTES or time.monotonic() > deadline:
@@ -216,3 +199,20 @@ class MailboxSync:
             if (encoded := state.encode()) != self._stored_state:
                 self._saved.put(self._user, self._state_key, encoded)
             self._stored_state, self._stored_tracker = encoded, tracker
+
+
+def _download(
+    session: MailboxReader, downloads: Sequence[Download], folders: dict[int, Folder], limit: int
+) -> dict[Location, Content]:
+    """With one command for each folder, since opening a folder costs more than fetching a message."""
+    contents = {}
+    for number in sorted({download.location.folder for download in downloads} & folders.keys()):
+        wanted = [download for download in downloads if download.location.folder == number]
+        try:
+            session.examine(folders[number].name, folders[number].counters.validity)
+            found = session.download_all(sorted({download.location.uid for download in wanted}), limit)
+            contents |= {Location(number, uid): content for uid, content in found.items()}
+        except FolderError:
+            if any(download.key for download in wanted):  # a correction is worth waiting for
+                raise
+    return contents

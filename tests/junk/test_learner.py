@@ -102,16 +102,16 @@ def test_learners_that_race_share_the_lessons_and_repeat_none(store_settings, ma
 
 def test_a_slow_learner_cannot_undo_what_a_quicker_one_saw_later(site, monkeypatch):
     site.append("Junk", raw := site.writer.write())
-    download = Session.download
+    download = Session.download_all
 
     def overtaken(*arguments):
-        monkeypatch.setattr(Session, "download", download)
+        monkeypatch.setattr(Session, "download_all", download)
         found = download(*arguments)
         site.move("Junk", "INBOX")
         site.sync()
         return found
 
-    monkeypatch.setattr(Session, "download", overtaken)
+    monkeypatch.setattr(Session, "download_all", overtaken)
     site.sync()
     assert site.lesson(raw) == HAM_CORRECTION
 
@@ -128,7 +128,7 @@ config, points = load_config(Path(sys.argv[1])), 0
 
 def trace(frame, event, _):
     global left
-    if event == "return" and frame.f_code.co_name in ("put", "learn", "download", "_note_lesson", "_look"):
+    if event == "return" and frame.f_code.co_name in ("put", "learn", "download_all", "_note_lesson", "_look"):
         if (left := left - 1) < 0:
             os.kill(os.getpid(), 9)
 
@@ -176,13 +176,13 @@ def test_a_dropped_connection_is_named_and_loses_nothing(site, monkeypatch, call
 
 def test_a_connection_that_drops_once_in_a_download_loses_nothing(site, monkeypatch):
     site.append("Junk", raw := site.writer.write())
-    download = Session.download
+    download = Session.download_all
 
     def dropping(session, *arguments):
         session.client.socket().shutdown(socket.SHUT_RDWR)
         return download(session, *arguments)
 
-    monkeypatch.setattr(Session, "download", dropping)
+    monkeypatch.setattr(Session, "download_all", dropping)
     assert site.sync() == 1
     assert site.lesson(raw) == SPAM_CORRECTION
 
