@@ -110,8 +110,9 @@ def evaluate(
 
     def skip(mail: Unreadable) -> None:
         if mail.name not in unreadable:
-            unreadable[mail.name] = mail.cause
             warn(f"skipped {mail.name}: {mail.cause}")
+            if mail.is_fault:
+                unreadable[mail.name] = mail.cause
 
     installation = Installation(habits or "typical", start, empty_junk) if as_installed else None
     protocol = Protocol(hold_out, folds, installation)

@@ -16,7 +16,8 @@ from milterd.errors import MilterdError
 from milterd.evaluation.as_installed import USER, Installation, SimulatedSite
 from milterd.evaluation.corpus import Corpus
 from milterd.evaluation.measures import Flags, Numbers
-from milterd.filter import Filter, Reading, Reason, RuleWorth, Verdict
+from milterd.filter import Filter, Reason, RuleWorth, Verdict
+from milterd.filter.read_ahead import read_ahead
 from milterd.filter.teacher import Progress, quietly
 from milterd.message.sources import Mail, Unreadable
 
@@ -109,16 +110,15 @@ class _WorstMistakes:
         self._count, self._user = count, user
         self._heaps: dict[Label, list[tuple[float, int, Mistake]]] = {label: [] for label in Label}
 
-    def consider(
-        self, position: int, label: Label, name: str, reading: Reading, verdict: Verdict, filter: Filter
-    ) -> None:
+    def consider(self, position: int, label: Label, mail: Mail, verdict: Verdict, filter: Filter) -> None:
         heap = self._heaps[label]
         wrongness = verdict.log_odds if label is Label.HAM else -verdict.log_odds
         if len(heap) == self._count and (not heap or wrongness <= heap[0][0]):
             return
+        reading = filter.read(mail.raw)
         message, reasons = reading.message, list(filter.explain(reading, self._user).reasons[:_REASONS])
         subject = message.header("subject")
-        mistake = Mistake(str(label), name, message.sender[1], subject, verdict.probability, reasons)
+        mistake = Mistake(str(label), mail.name, message.sender[1], subject, verdict.probability, reasons)
         heapq.heappush(heap, (wrongness, -position, mistake))
         if len(heap) > self._count:
             heapq.heappop(heap)
@@ -154,13 +154,14 @@ def replay(
                 site.install(position for position, *_ in readable(train, "sorting"))
             elif train:
                 filter.train((label, mail.raw) for _, label, mail in readable(train, "training"))
-            for position, label, mail in readable(test, "scoring"):
-                reading = filter.read(mail.raw)
+            tagged = ((found, found[-1].raw) for found in readable(test, "scoring"))
+            may_fork = "embeddings" not in config.features.sources  # their library has threads of its own
+            for (position, label, mail), reading in read_ahead(filter.read, tagged, may_fork=may_fork):
                 verdict = filter.score(reading, user)
                 is_spam = label is Label.SPAM
                 scored[position] = (is_spam, verdict.log_odds, verdict.probability, verdict.flagged)
                 if verdict.flagged != is_spam:
-                    mistakes.consider(position, label, mail.name, reading, verdict, filter)
+                    mistakes.consider(position, label, mail, verdict, filter)
                 if site:
                     site.deliver(position, reading, verdict)
                 elif protocol.feedback:

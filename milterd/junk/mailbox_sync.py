@@ -149,7 +149,11 @@ class MailboxSync:
         return True
 
     def _prepare(
-        self, session: MailboxReader, downloads: Sequence[Download], folders: dict[int, Folder], deadline: float
+        self,
+        session: MailboxReader,
+        downloads: Sequence[Download],
+        folders: dict[int, Folder],
+        deadline: float,
     ) -> Iterator[tuple[Download, Prepared | str]]:
         """Each message, or why it teaches nothing; as many as fit in a batch."""
         starts, size = _download(session, downloads, folders, _BATCH_BYTES // _BATCH_MESSAGES), 0
@@ -161,7 +165,10 @@ class MailboxSync:
             if not raw or (download.is_rescue and DELETED in flags):
                 yield download, GONE
             elif len(raw) > MESSAGE_BYTES:
-                yield download, TOO_LARGE  # a part would fail its stamp, and our filing would look like a move
+                yield (
+                    download,
+                    TOO_LARGE,
+                )  # a part would fail its stamp, and our filing would look like a move
             else:
                 yield download, self._teacher.prepare(raw, flags, download.cause)
             if (size := size + len(raw)) > _BATCH_BYTES or time.monotonic() > deadline:
@@ -205,7 +212,7 @@ def _download(
     session: MailboxReader, downloads: Sequence[Download], folders: dict[int, Folder], limit: int
 ) -> dict[Location, Content]:
     """With one command for each folder, since opening a folder costs more than fetching a message."""
-    contents = {}
+    contents: dict[Location, Content] = {}
     for number in sorted({download.location.folder for download in downloads} & folders.keys()):
         wanted = [download for download in downloads if download.location.folder == number]
         try:

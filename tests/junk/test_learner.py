@@ -128,7 +128,7 @@ config, points = load_config(Path(sys.argv[1])), 0
 
 def trace(frame, event, _):
     global left
-    if event == "return" and frame.f_code.co_name in ("put", "learn", "download_all", "_note_lesson", "_look"):
+    if event == "return" and frame.f_code.co_name in ("put", "learn", "download_all", "_look"):
         if (left := left - 1) < 0:
             os.kill(os.getpid(), 9)
 
