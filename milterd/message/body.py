@@ -53,7 +53,8 @@ def _decoded(part: Part, most: int, traits: set[str]) -> str:
     else:
         traits.add(limits.OVER_LIMIT)
         start, end = bytes(part.content[: most // 2]), bytes(part.content[-(most // 2) :])
-        end = end[end.find(b"\n") + 1 :]  # base64 can be taken up again only at the start of a line
+        if "base64" in part.encoding:  # it can be taken up again only at the start of a line
+            end = end[end.find(b"\n") + 1 :]
         data = decode_transfer(start, part.encoding) + b"\n" + decode_transfer(end, part.encoding)
     charset = part.charset
     if part.format == "text/calendar":

@@ -91,7 +91,7 @@ def decode_words(value: str, charset: str = "") -> str:
 
     Neighbours are joined first: senders cut inside a character, and inside a group of base64.
     """
-    if value.isascii() and "=?" not in value:
+    if value.isascii() and "=?" not in value and "\x1b" not in value:
         return value
     pieces = _ENCODED_WORD.split(value.encode(errors="surrogateescape"), _MOST_ENCODED_WORDS)
     decoded = [decode_8bit(pieces[0], charset)]

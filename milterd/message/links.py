@@ -1,7 +1,9 @@
 """Links, with the host that a browser would really go to."""
 
 import re
+import socket
 import unicodedata
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -15,6 +17,7 @@ _SCHEME_OR_SLASHES = r"(?i:https?|ftp):[/\\]*+|[/\\]{2,}+"
 _URL = re.compile(rf"({_SCHEME_OR_SLASHES})?+(?>[^/\\?#@]*+@)*+(\[[^]/]*+\]|[^/\\?#:]*+)(?::\d*+)?([^?#]*+)")
 _OTHER_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+-]*+:|#")
 _HOST_NAME = re.compile(r"(?>[\w-]++\.)++[\w-]++")
+_NUMBERS = re.compile(r"[0-9][0-9a-fx.]*+")
 _PAGE = re.compile(r"\.(?:s?html?|php|aspx?|pl|py|sh|md|zip|mov)$")
 _BLANKS = "".join(map(chr, range(33)))
 _LONGEST_URL = 4096
@@ -30,7 +33,7 @@ _SCHEME = re.compile(r"(?i)(?:https?|ftp)$")
 _NAME_BACKWARDS = re.compile(r"(?i)[a-z0-9-][a-z0-9.-]*+(?![/@_])(?<!www)")
 # Chinese, Japanese and Thai go on without a space after a host.
 _AFTER_HOST = re.compile(
-    r"^((?:\w++://)?+[^/]*?\.[A-Za-z]{2,}+)(?:[\u0e00-\u0eff\u3040-\ud7ff,;!*)\]}]|。(?![A-Za-z]))"
+    r"^((?:\w++://)?+[^/]*?\.[A-Za-z]{2,}+)(?:[\u0e00-\u0eff\u2030-\u2bff\u3040-\ud7ff\U0001f000-\U0001ffff,;!*)\]}]|。(?![A-Za-z]))"
 )
 _TRAILING = ".,;:!?)]}*_~。"
 
@@ -71,11 +74,15 @@ def _names_a_site(host: str, path: str) -> bool:
 
 
 def _normal_host(host: str) -> str:
-    """As UTS 46 maps it, which keeps ß."""
+    """As UTS 46 maps it, which keeps ß; and an IPv4 address in its usual form, not as 0xC0000207."""
     host = unquote(host)
     if not host.isascii():
         host = unicodedata.normalize("NFKC", without_invisible(host)[-_LONGEST_HOST:]).replace("。", ".")
-    return host[-_LONGEST_HOST:].lower().rstrip(". ")
+    host = host[-_LONGEST_HOST:].lower().rstrip(". ")
+    if _NUMBERS.fullmatch(host):
+        with suppress(OSError):
+            return socket.inet_ntoa(socket.inet_aton(host))
+    return host
 
 
 _NORMAL_HOSTS = Memo(_normal_host)

@@ -16,7 +16,7 @@ from milterd.message.headers import (
 )
 from milterd.message.transfer import decode_transfer
 
-_MEDIA_TYPE = re.compile(r"\W*+([\w.+-]++) *+/ *+([\w.+-]++)")
+_MEDIA_TYPE = re.compile(r"(?>\([^)]*+\)|\W)*+([\w.+-]++) *+[/\\] *+([\w.+-]++)")
 # Mail clients go by the name when the type says nothing.
 _TYPE_OF_EXTENSION = {
     **dict.fromkeys(("htm", "html", "shtm", "shtml", "xhtml"), "text/html"),
@@ -78,7 +78,7 @@ class Splitter:
     def __init__(self, traits: set[str], *, open_messages: bool = True) -> None:
         self.parts: list[Part] = []
         self.passed_over = bytearray()  # 1 for each part that an alternative to it replaces
-        self.last_page = -1  # the last part that is HTML and shown
+        self._last_shown = {"text/html": -1, "text/plain": -1}  # where each stands in `parts`
         self.traits = traits
         self.open_messages = open_messages
         self.parts_left = limits.PARTS
@@ -91,16 +91,17 @@ class Splitter:
         return self.parts
 
     def add(self, part: Part) -> None:
-        if part.format == "text/html" and not part.attached and bytes(part.content[:_LOOKED_AHEAD]).strip():
-            self.last_page = len(self.parts)
+        blank = len(part.content) < _LOOKED_AHEAD and not bytes(part.content).strip()
+        if part.format in self._last_shown and not (part.attached or blank):
+            self._last_shown[part.format] = len(self.parts)
         self.parts.append(part)
         self.passed_over.append(0)
 
     def choose_alternative(self, children: list[int]) -> None:
         """RFC 2046 §5.1.4 prefers the last. Mail clients prefer HTML, wherever it stands."""
         end = len(self.parts)
-        if self.last_page >= children[0]:
-            chosen = bisect_right(children, self.last_page) - 1
+        if candidates := [at for at in self._last_shown.values() if at >= children[0]]:
+            chosen = bisect_right(children, candidates[0]) - 1
             start, stop = [*children, end][chosen : chosen + 2]
             self.passed_over[children[0] : start] = b"\1" * (start - children[0])
             self.passed_over[stop:] = b"\1" * (end - stop)

@@ -49,9 +49,10 @@ def senders_headers(headers: list[Header], charset: str = "") -> list[Header]:
         name, value = header
         if not _IS_SENDERS[name] or (local and name == "received" and (local := _is_local_hop(value))):
             continue
-        if "=?" in value or not value.isascii():
-            header = name, decode_words(value, charset).replace("\n", " ")
-        kept.append((name, without_spam_tag(header[1])) if name == "subject" else header)
+        if name == "subject" or "=?" in value or not value.isascii():
+            value = decode_words(value, charset).replace("\n", " ")
+            header = name, without_spam_tag(value) if name == "subject" else value
+        kept.append(header)
     return kept
 
 

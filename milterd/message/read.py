@@ -94,5 +94,5 @@ def _with_nothing_lost(raw: bytes, start: int, body: int) -> list[Header]:
     headers, _ = read_headers(raw, start, body, traits, "surrogateescape")
     if not traits:
         return headers
-    shown = shown_headers(raw, start, body)
-    return [header for header in headers if header[0] not in dict(shown)] + shown
+    shown = dict(shown_headers(raw, start, body))
+    return [header for header in headers if header[0] not in shown] + list(shown.items())

@@ -29,10 +29,10 @@ def decode_text(data: bytes, charset: str) -> str:
 
 def decode_8bit(data: bytes, charset: str) -> str:
     """Bytes with no label of their own are UTF-8 (RFC 6532), or in older mail the `charset` around them."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return decode_charset(data, charset)
+    if b"\x1b$" not in data:  # ISO-2022 keeps to seven bits, so it would pass for UTF-8
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    return decode_charset(data, charset)
 
 
 def decode_charset(data: bytes, charset: str) -> str:

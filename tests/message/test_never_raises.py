@@ -9,27 +9,17 @@ from milterd.message.attached import attached_messages, unwrapped
 from milterd.message.mailfiles import messages_in
 from milterd.message.read import read_message
 
-CHARSETS = "utf-7 utf-16 utf-32 iso-2022-jp-2 iso-2022-kr hz-gb-2312 gb2312 us-ascii x-user-defined \0 \xff"
-ODD = [
-    *CHARSETS.split(),
-    *"+2AA- =1B.J=1BNa \x1b.J\x1bNa \xed\xa0\x80 \xe2\x80\xae \xd0\xb0a ~{ %ff".split(),
-    " ",
-]
-HEADER = [
-    *"=? ?q? ?b? ?= ; = \" ' '' * *0*= < > @ ( \\ charset= charset*= boundary= boundary*= name= filename*= b".split(),
-    *"text/html text/calendar multipart/alternative message/rfc822 base64 quoted-printable a.eml".split(),
-    "\n ",
-    *ODD,
-]
+ODD = """utf-7 utf-16 utf-32 iso-2022-jp-2 iso-2022-kr hz-gb-2312 gb2312 us-ascii x-user-defined \0 \xff +2AA-
+    =1B.J=1BNa \x1b.J\x1bNa \xed\xb0\x80 \xe2\x80\xae \xd0\xb0a ~{ %ff"""
+IN_HEADERS = r"""=? ?q? ?b? ?= ; = " ' '' * *0*= < > @ ( \ charset= charset*= boundary= boundary*= name= b
+    filename*= text/html text/calendar multipart/alternative message/rfc822 base64 quoted-printable a.eml"""
+IN_PAGES = r"""< > </ <!-- --> <p <a <table <td <tr <b <font <bdo <base <input <body <style> </style>
+    <textarea> </p> </a> </b> </table> </td> { } @media (max-width: ) [ ] : ; , . # * ~ + /* */ \ " ' ! & &#
+    &#x color: background: font: font-size: display: margin: clip: transform: opacity: rgb( hsl( rect( 0 -1
+    1e99 .5 px em % none fff d800 http:// www. a.com/ @ xn-- scale( inherit DESCRIPTION:"""
+HEADER = [*IN_HEADERS.split(), *ODD.split(), " ", "\n "]
+PAGE = [*IN_PAGES.split(), *ODD.split(), " ", "\n", ' style="', " href=", " color=", " class=", " dir=rtl"]
 NAMES = ["Subject", "From", "X-Note", "Content-Type", "Content-Disposition", "Content-Transfer-Encoding"]
-PAGE = [
-    *"< > </ <!-- --> <p <a <table <td <tr <b <font <bdo <base <input <body <style> </style> <textarea>".split(),
-    *"</p> </a> </b> </table> </td> { } @media (max-width: ) [ ] : ; , . # * ~ + /* */ \\ \" ' ! & &# &#x".split(),
-    *"color: background: font: font-size: display: margin: clip: transform: opacity: rgb( hsl( rect(".split(),
-    *"0 -1 1e99 .5 px em % none fff d800 http:// www. a.com/ [ @ xn-- scale( inherit DESCRIPTION:".split(),
-    *(" style=", ' style="', " href=", " color=", " class=", " dir=rtl", " hidden", "\n"),
-    *ODD,
-]
 
 
 def odd_mail(chance):

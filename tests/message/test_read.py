@@ -146,3 +146,92 @@ def test_awkward_mail_within_the_limits_is_read_whole(kind):
     read = read_message(AWKWARD[kind]())
     assert "the offer" in read.text
     assert "over-limit" not in read.traits
+
+
+PAGE = f"Content-Type: text/html\n{BASE64}\n{ENCODED}"
+INVITATION = 'BEGIN:VEVENT\nUID:1\nDESCRIPTION;ALTREP="cid:a":the\\nof\n fer!\nEND:VEVENT'
+RELATED = f"Content-Type: multipart/related; boundary=r\n\n--r\n{PAGE}\n--r--"
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        multipart("\nfiller", PAGE, subtype="alternative"),
+        multipart(RELATED, "\nfiller", subtype="alternative"),
+        multipart("\nfiller", "\nthe offer!", subtype="alternative"),
+        multipart("\nthe offer!", "Content-Type: text/html\n\n ", subtype="alternative"),
+        multipart(f"Content-Type: text/calendar; name=invite.ics\n\n{INVITATION}"),
+        multipart("Content-Type: application/octet-stream; name=a.HTM\n\n<b>the</b> offer!"),
+        multipart("Content-Type: message/delivery-status\n\nthe offer!", subtype="report"),
+        multipart("Content-Type: multipart/mixed; boundary=b\n\n--b\n\n\n--b--", PAGE),
+        multipart("Content-Type: multipart/mixed; boundary=unclosed\n\n--unclosed\n\n", PAGE),
+        multipart(f"--looks: like a header\n{PAGE}"),
+        message("<b>the</b> offer!", headers='Content-Type: "text/html" charset=utf-8\n'),
+        message("the\xa0offer!", headers="Content-Type: text/plain; charset=US-ASCII\n"),
+        message(b"the\xa0offer!", headers="Content-Type: text/plain; charset=US-ASCII\n"),
+    ],
+)
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_the_text_is_what_a_mail_client_shows(raw, newline):
+    assert read_message(raw.replace(b"\n", newline)).text == "the offer!"
+
+
+def test_attachments_come_after_what_is_shown_at_once():
+    assert (
+        read_message(multipart("Content-Disposition: attachment\n\nfiller", PAGE)).text == "the offer! filler"
+    )
+
+
+BEHIND_FILLER = {
+    "headers": lambda: ("A: b\n" * 5_000 + PAGE).encode(),
+    "one long header": lambda: ("A: b" + "\n b" * 200_000 + "\n" + PAGE).encode(),
+    "a part's headers": lambda: multipart("A: b\n" * 100_000 + PAGE),
+    "empty parts": lambda: multipart(*["\n"] * 20_000, PAGE),
+    "levels": lambda: b"Content-Type: message/rfc822\n\n" * 2_000 + PAGE.encode(),
+    "a blank part": lambda: multipart("\n" + (" " * 99 + "\n") * 100_000, PAGE),
+    "blanks": lambda: message(" " * 10_000_000 + "the offer!"),
+    "a comment": lambda: html("<!--" + "filler\n" * 1_500_000 + "-->the offer!"),
+}
+
+
+@pytest.mark.parametrize("kind", BEHIND_FILLER)
+def test_no_unseen_filler_pushes_the_text_past_a_limit(kind):
+    assert read_message(BEHIND_FILLER[kind]()).text == "the offer!"
+
+
+def test_the_sender_and_subject_are_read_past_the_limit_on_headers():
+    read = read_message(b"A: b\n" * 2_000 + message(subject="Offer"))
+    assert (read.sender[1], read.subject) == ("sender@example.net", "offer")
+
+
+@pytest.mark.parametrize(
+    ("subject", "charset"),
+    [
+        ("приз".encode("koi8-r"), "koi8-r"),
+        ("приз".encode(), "koi8-r"),
+        ("приз".encode("iso2022_jp"), "iso-2022-jp"),
+        (b"=?cp1251?q?" + "приз".encode("cp1251") + b"?=", "utf-8"),
+        (b"=?utf-8?b?0L/RgN?= =?utf-8?b?C40Lc=?=", "utf-8"),
+        (b"=?utf-8?b?0L/RgA?= =?utf-8?b?0LjQtw?=", "utf-8"),
+        (b"=?utf-8?q?=D0=BF=D?= =?utf-8?q?1=80=D0=B8=D0=B7", "utf-8"),
+    ],
+)
+def test_a_subject_is_read_as_real_mailers_write_it(subject, charset):
+    body = multipart(f"Content-Type: text/plain; charset={charset}\n\nx")
+    assert read_message(b"Subject: " + subject + b"\n" + body).subject == "приз"
+
+
+@pytest.mark.parametrize(
+    ("header", "identity"),
+    [
+        (
+            b"Subject: [SPAM] caf\xe9\nContent-Type: text/plain; charset=latin1",
+            "0dc3c2921cba980c4f8baddc04a0ed1c",
+        ),
+        (b"Subject: =?us-ascii?q?=C3=A9?= =?utf-8?q?why??=", "b15ceef675d5027698755244c081f804"),
+        (b"Cc: =?utf-8?b?0L/RgN?= =?utf-8?b?C40Lc=?=", "84f95b0558a3cfcdb94ba474f4e2f0e9"),
+        pytest.param(b"A: b\n" * 1_000 + b"Cc: c", "467bfb2ef82308421e9fc34e0ee57c1a", id="past the limit"),
+    ],
+)
+def test_an_identity_is_what_release_0_1_0_gave_however_headers_are_now_decoded(header, identity):
+    assert read_message(header + b"\n" + message()).identity.hex() == identity

@@ -41,7 +41,7 @@ _FONT_SIZES = {"em": 1, "%": 0.01, "ex": 0.5, "ch": 0.5}
 _WORD = re.compile(r"[^\s(,/]++(?:\([^)]*+\)?)?")
 _HEX = re.compile(r"#(?:[0-9a-f]{3,4}|[0-9a-f]{6}|[0-9a-f]{8})")
 _FAINT = 0.06  # opacity
-_FAR = 900  # pixels
+_FAR = 500  # pixels
 _DISPLAYS = {
     **dict.fromkeys(("block", "flex", "grid", "list-item", "flow-root", "-webkit-box"), "block"),
     **dict.fromkeys(("inline-block", "inline-flex", "inline-grid"), "inline-block"),
@@ -173,7 +173,7 @@ def _size(name: str, value: str) -> Facts:
 def _offset(name: str, value: str) -> Facts:
     """Whether it moves the box off the page: to the left or the top, where nobody can scroll, or far away."""
     pixels = (_pixels(value) or 0) * (-1 if name in ("right", "bottom") else 1)
-    return ((name, pixels <= -_FAR or (pixels >= 5 * _FAR and "-" not in name)),)
+    return ((name, pixels <= -_FAR or (pixels >= 10 * _FAR and "-" not in name)),)
 
 
 def _margin(_: str, value: str) -> Facts:
@@ -213,6 +213,7 @@ _PROPERTIES: dict[str, Callable[[str, str], Facts]] = {
     "content-visibility": _one_of("skipped", "hidden"),
     "opacity": _opacity,
     "filter": _opacity,
+    **dict.fromkeys(("animation", "animation-name"), _unless_none("animated")),
     "font-size": _font_size,
     "font": _font,
     "color": _colour,
@@ -245,6 +246,6 @@ def could_only_show(fact: Fact) -> Fact | None:
         return name, UNKNOWN
     if name == "font-size":
         return fact if value[0] >= SMALLEST_FONT else None
-    if name in ("background-image", "outlined"):
+    if name in ("background-image", "outlined", "animated"):
         return fact if value else None
     return None if value is True or value == "none" else fact

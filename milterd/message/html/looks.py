@@ -24,6 +24,7 @@ class Look:
     box: int  # SEEN, or what has become of the whole box; nothing inside can undo that
     invisible: bool
     font_size: float
+    outlined: bool  # by a shadow, a stroke or a background cut to the letters, whatever the colour
     colour: Colour
     background: Colour
     rtl: bool
@@ -38,7 +39,9 @@ _look = lru_cache(maxsize=4_000)(Look)
 
 
 def page_look(has_doctype: bool) -> Look:
-    return _look(SEEN, "", SEEN, False, 16, _BLACK, _WHITE, False, False, False, False, has_doctype, None)
+    return _look(
+        SEEN, "", SEEN, False, 16, False, _BLACK, _WHITE, False, False, False, False, has_doctype, None
+    )
 
 
 @lru_cache(maxsize=8_000)
@@ -57,19 +60,20 @@ def look_inside(parent: Look, element: Element) -> Look:
     pixels, share = style.get("font-size", (0, 1))
     font_size = min(pixels + share * (16 if afresh else parent.font_size), 16)
     colour = style.get("-webkit-text-fill-color") or style.get("color", INHERIT)
-    if style.get("outlined") or (colour == INHERIT and afresh and parent.colour != _BLACK):
+    if colour == INHERIT and afresh and parent.colour != _BLACK:
         colour = UNKNOWN
     elif colour == INHERIT:
         colour = parent.colour
     background = _background(style, parent.background)
     invisible = style.get("visibility", INHERIT)
     invisible = parent.invisible if invisible == INHERIT else invisible
+    outlined = style.get("outlined") or parent.outlined
     rtl = style.get("rtl", parent.rtl)
     override = style.get("override", parent.override and display == "inline")
 
     if box or font_size < SMALLEST_FONT:
         text = box or GONE
-    elif invisible or colour == CLEAR or _alike(colour, background):
+    elif invisible or (not outlined and (colour == CLEAR or _alike(colour, background))):
         text = BLANK
     else:
         text = BACKWARDS if rtl and override else SEEN
@@ -77,8 +81,8 @@ def look_inside(parent: Look, element: Element) -> Look:
     in_paragraph = name == "p" or (parent.in_paragraph and name not in BLOCKS and name != "button")
     around_table = parent if name == "table" else parent.around_table if name in ROWS else None
     return _look(
-        around_table.text if around_table else text, gap, box, invisible, font_size, colour, background,
-        rtl, override, in_paragraph, in_table, parent.tables_inherit, around_table,
+        around_table.text if around_table else text, gap, box, invisible, font_size, outlined, colour,
+        background, rtl, override, in_paragraph, in_table, parent.tables_inherit, around_table,
     )  # fmt: skip
 
 
@@ -88,7 +92,7 @@ def _box(style: dict[str, Any], display: str) -> int:
     moved = position in ("absolute", "relative") and any(map(get, ("left", "top", "right", "bottom")))
     if display == "none" or (position == "absolute" and (moved or get("clip"))):
         return GONE
-    unseen = moved or get("clear") or get("clip-path")
+    unseen = moved or get("margin-left") or get("clip-path") or (get("clear") and not get("animated"))
     if display != "inline":
         unseen = unseen or any(map(get, ("transform", "skipped", "text-indent")))
     if display in ("block", "inline-block"):  # a table's cell grows to fit its text
@@ -96,7 +100,7 @@ def _box(style: dict[str, Any], display: str) -> int:
         thin = any(map(get, ("width", "max-width"))) and get("min-width", True)
         if get("clips") and (flat or thin):
             return BLANK if display == "block" and position != "absolute" else GONE
-        unseen = unseen or get("margin-left") or get("margin-top")
+        unseen = unseen or get("margin-top")
     return (GONE if position == "absolute" else BLANK) if unseen else SEEN
 
 

@@ -1,5 +1,7 @@
 """Walk a page's tags once, and keep the text that can be seen. No tree is built: nesting costs nothing."""
 
+import re
+
 from milterd.message import limits
 from milterd.message.html.looks import BACKWARDS, BLANK, SEEN, look_inside, page_look
 from milterd.message.html.stylesheet import style_sheet
@@ -8,6 +10,7 @@ from milterd.message.html.tree import AT_HOME, ENDS_OTHERS, TABLE_PARTS, OpenEle
 from milterd.message.links import Link, parse_link
 from milterd.message.text import fold
 
+_DOCTYPE = re.compile(r"(?i)\s*+<!doctype html(?:\s*+>|[^>]{0,200}\.dtd)")  # any other means quirks mode
 _TRAIT_TAGS = {"img": "image", "form": "form", "script": "script"}
 # For one message. A newsletter of 100 KB needs about a tenth of each.
 _MOST_MARKUP = 400_000  # characters in tags that differ, and in style sheets
@@ -41,7 +44,7 @@ class PageReader:
         rest = self._without_tags(texts.pop()) if self._tags_left <= 0 else None
         texts += [""] * (rest is not None)
         known = self._parse(written)
-        page = _Page(known, html[:200].lstrip()[:14].lower() == "<!doctype html")
+        page = _Page(known, bool(_DOCTYPE.match(html)))
         read = page.walk(list(map(known.__getitem__, written)), texts, self._work_left)
         self._work_left -= page.elements.work
         if read < len(written):
