@@ -1,6 +1,5 @@
 """The units, by systemd's own analysis; and the daemon as the unit that `init` writes would start it."""
 
-import os
 import re
 import shlex
 import shutil
@@ -77,9 +76,7 @@ def test_the_units_commands_serve_a_passed_socket_and_report_readiness_health_an
         wait_for(lambda: is_listening(port))
         assert "X-Spam-Probability" in ask_milter(port, milter_packets(letter()))
         expect(b"READY=1", b"WATCHDOG=1")
-        subprocess.run(
-            unit["ExecReload"], shell=True, env=os.environ | {"MAINPID": str(service.pid)}, check=True
-        )
+        subprocess.run([*AS_SERVICE_USER, *shlex.split(unit["ExecReload"])], check=True)
         expect(b"RELOADING=1", b"READY=1")
         service.terminate()
         expect(b"STOPPING=1")

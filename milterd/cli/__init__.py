@@ -14,8 +14,8 @@ from milterd.cli.terminal import printable
 from milterd.errors import MilterdError
 
 COMMANDS = (
-    "allow", "backup", "demo", "deny", "doctor", "evaluate", "explain", "forget", "history", "init",
-    "rules", "score", "serve", "stats", "store", "sweep", "sync", "train", "user",
+    "allow", "backup", "demo", "deny", "disconnect", "doctor", "evaluate", "explain", "forget", "history",
+    "init", "rules", "score", "serve", "stats", "store", "sweep", "sync", "train", "user",
 )  # fmt: skip
 
 

@@ -30,10 +30,11 @@ from tests.rigs.postfix import Postfix
 
 @pytest.fixture
 def folder(monkeypatch):
-    """Not pytest's own, which other users cannot enter. No Postfix is found, unless a test names its own."""
+    """Not pytest's own, which other users cannot enter. No server is found, unless a test names its own."""
     with tempfile.TemporaryDirectory() as name:
         Path(name).chmod(0o755)
         monkeypatch.setenv("MAIL_CONFIG", name)
+        monkeypatch.setenv("CONFIG_FILE", f"{name}/dovecot.conf")
         yield Path(name)
 
 
@@ -214,7 +215,7 @@ def test_a_door_that_is_not_running_is_a_fault_once_postfix_relies_on_it(doctor,
     (folder / "master.cf").touch()
     assert "advice Postfix: this host's Postfix is not set up for" in doctor(door_toml("milter", port))
     (folder / "main.cf").write_text(f"myhostname = mx.example.org\nsmtpd_milters = inet:127.0.0.1:{port}\n")
-    assert doctor(door_toml("milter", port)).startswith("fault listener: Postfix relies on the milter door")
+    assert "fault listener: Postfix relies on the milter door" in doctor(door_toml("milter", port))
 
 
 @pytest.mark.parametrize("door", ["milter", "lmtp"])
@@ -350,3 +351,31 @@ def test_lists_under_a_name_that_is_no_mailbox_are_a_fault(doctor, folder, train
 
 def test_a_store_below_a_file_is_a_fault(doctor):
     assert "milterd.toml is no folder" in doctor('store.path = "milterd.toml/counts.db"')
+
+
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [
+        (
+            "user = mail\npassword = hunter2\nquery = SELECT goto FROM alias\n",
+            "fault aliases: {} is a table of SQL",
+        ),
+        ("/^sales@/ bob@example.org\n", "fault aliases: {} is a table of SQL, LDAP or patterns"),
+        ("a@example.org b@example.org\nhunter2\n", "advice aliases: {}:2: expected an address"),
+    ],
+)
+def test_an_alias_file_that_is_not_one_is_named_and_not_quoted(doctor, trained, folder, text, start):
+    (folder / "virtual").write_text(text)
+    found = doctor('addresses.aliases = "virtual"')
+    assert (found.startswith(start.format(folder / "virtual")), "hunter2" in found) == (True, False)
+
+
+def test_a_mailbox_whose_last_reading_failed_is_named_until_one_succeeds(doctor, trained, folder, dovecot):
+    with dovecot.client(user := dovecot.add_user()) as client:
+        client.create_folder("Junk")
+    toml = dovecot.imap_settings(folder, [user])
+    doctor(toml.replace(str(dovecot.imap_port), str(free_port())))
+    milterd(folder, "sync", status=1)
+    assert doctor(toml).startswith(f"fault IMAP: {user}: nothing is being learned: cannot connect")
+    milterd(folder, "sync")
+    assert doctor(toml) == ""

@@ -13,7 +13,7 @@ import pytest
 from milterd.addresses import Mailboxes
 from milterd.config import load_config
 from milterd.junk.accounts import Accounts
-from tests.rigs.doors import body_of, values_of
+from tests.rigs.doors import body_of, letter, values_of
 from tests.rigs.host import SERVICE_USER, Host
 from tests.rigs.learning import Writer, near_copy
 from tests.rigs.ports import wait_for
@@ -51,15 +51,18 @@ def test_what_init_prints_passes_doctor_and_delivers_scored_mail(door):
         main_cf, master_cf = (printed(output, f"Postfix's {name}") for name in ("main.cf", "master.cf"))
         assert main_cf or master_cf
         assert set(main_cf) <= {line.strip() for line in host.ask("postconf", "-n").splitlines()}
-        assert "\n".join(master_cf) in (host.postfix.folder / "etc/master.cf").read_text()
+        services = " ".join(line for line in master_cf if not line.startswith("#"))
+        assert set(services.split()) <= set(host.ask("postconf", "-M").split())
         assert printed(output, "Dovecot") == (host.folder / "dovecot.conf").read_text().splitlines()
         assert printed(output, "Sieve") == (host.folder / "milterd.sieve").read_text().splitlines()
 
         daemon = host.start()
-        findings = [json.loads(line) for line in host.milterd("doctor", "--json").stdout.splitlines()]
+        report = host.milterd("doctor", "--json", "--send", ALICE).stdout
+        findings = [json.loads(line) for line in report.splitlines()]
         advice = [finding["subject"] for finding in findings if finding["level"] != "ok"]
         assert advice == (["certificate"] if door == "front" else [])
-        assert {"store", "permissions", "listener", "DNS", "IMAP"} <= {one["subject"] for one in findings}
+        assert {"store", "listener", "Postfix", "Dovecot", "IMAP"} <= {one["subject"] for one in findings}
+        assert findings[-1]["text"] == f"it was flagged, and reached Junk of {ALICE}"
 
         ham = writer.write("work", "X-Spam-Flag: YES\r\nX-Spam-Probability: 1.0000\r\n")
         folder, copy = host.send(ham, ALICE)
@@ -155,17 +158,20 @@ def test_other_milters_header_checks_and_sieve_scripts_stay():
     with Host(theirs, "plugin {\n  sieve_before = /etc/dovecot/theirs.sieve\n}") as host:
         output = host.init("milter").stdout
         address = load_config(host.folder / "milterd.toml").listen[0].address
-    milters, checks, *others = printed(output, "Postfix's main.cf")
+    checks, _, mime, nested, _, milters = sorted(printed(output, "Postfix's main.cf"))
     assert milters == f"smtpd_milters = unix:opendkim/sock, {{ inet:{address}, default_action=accept }}"
-    assert checks.endswith("IGNORE} }, pcre:/etc/postfix/checks")
-    assert others == [f"{kind}_header_checks = pcre:/etc/postfix/checks" for kind in ("mime", "nested")]
+    assert checks == "header_checks = $milterd_header_checks, pcre:/etc/postfix/checks"
+    assert [mime, nested] == [
+        f"{kind}_header_checks = pcre:/etc/postfix/checks" for kind in ("mime", "nested")
+    ]
     assert "sieve_before2 = " in output
 
 
-def test_the_script_keeps_the_smtp_services_options_and_can_run_again():
+def test_the_script_keeps_the_smtp_services_columns_and_options_and_can_run_again():
     with Host() as host:
         option = f"127.0.0.1:{host.port}/inet/smtpd_helo_required"
         host.ask("postconf", "-P", f"{option}=yes")
+        host.ask("postconf", "-F", "*/inet/chroot=y", "*/inet/process_limit=7")
         original = (host.postfix.folder / "etc/master.cf").read_text()
         host.start_dovecot()
         host.init("after-queue")
@@ -175,22 +181,130 @@ def test_the_script_keeps_the_smtp_services_options_and_can_run_again():
         assert (snapshot(host.postfix.folder / "etc"), host.dovecot.configuration.read_text()) == once
         assert host.ask("postconf", "-Ph", option) == "yes\n"
         assert (host.folder / "before/master.cf").read_text() == original
-        calls = [
-            f"systemctl enable {host.folder}/milterd.service",
-            "systemctl restart milterd",
-            "postfix reload",
-        ]
-        assert host.calls.read_text().splitlines() == calls * 2
+        assert host.ask("postconf", "-M", f"127.0.0.1:{host.port}/inet").split()[4:7] == ["y", "-", "7"]
+        calls = [call for call in host.calls.read_text().splitlines() if " re" in call]
+        assert calls == ["systemctl restart milterd", "postfix reload"] * 2
 
 
-def test_if_dovecot_refuses_the_lines_the_script_takes_them_back_and_leaves_postfix_alone():
+@pytest.mark.parametrize(
+    ("door", "failing"),
+    [("lmtp", "Dovecot"), ("milter", "postfix check"), ("front", "systemctl restart milterd")],
+)
+def test_a_script_that_fails_leaves_the_site_as_it_was(door, failing):
     with Host() as host:
-        host.init("milter", "--beside")
-        (host.folder / "dovecot.conf").write_text("no_such_setting = 1\n")
-        before = snapshot(host.postfix.folder / "etc"), host.ask("doveconf", "-n")
+        host.start_dovecot()
+        host.init(door)
+        host.environment["FAILING"] = failing
+        if failing == "Dovecot":
+            (host.folder / "dovecot.conf").write_text("no_such_setting = 1\n")
+        before = snapshot(host.postfix.folder / "etc"), host.dovecot.configuration.read_text()
         with pytest.raises(subprocess.CalledProcessError):
             host.connect()
-        assert (snapshot(host.postfix.folder / "etc"), host.ask("doveconf", "-n")) == before
+        assert (snapshot(host.postfix.folder / "etc"), host.dovecot.configuration.read_text()) == before
+        assert "systemctl disable milterd" in host.calls.read_text()
+
+
+def test_the_script_does_not_undo_an_edit_that_was_made_after_init():
+    with Host() as host:
+        host.start_dovecot()
+        host.init("milter")
+        host.ask("postconf", "-e", "smtpd_milters = unix:opendkim/sock")
+        with pytest.raises(subprocess.CalledProcessError):
+            host.connect()
+        kept = {name: (host.folder / name).read_text() for name in ("milterd.toml", "imap.secret")}
+        host.milterd("init", "--update")
+        host.connect()
+        assert host.ask("postconf", "-h", "smtpd_milters").startswith("unix:opendkim/sock, { inet:")
+        assert kept == {name: (host.folder / name).read_text() for name in kept}
+        assert f"User={SERVICE_USER}\n" in (host.folder / "milterd.service").read_text()
+        assert "make your change there" in host.milterd("init", "--update", "--beside", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("main_cf", "door"),
+    [
+        ([], "lmtp"),
+        (["virtual_transport = virtual"], "milter"),
+        (["mailbox_transport = lmtp:inet:127.0.0.1:8024"], "milter"),
+        (["virtual_transport = lmtp:192.0.2.1", "lmtp_tls_security_level = encrypt"], "milter"),
+        (["transport_maps = inline:{example.org=$virtual_transport}"], "milter"),
+    ],
+)
+def test_the_default_door_is_lmtp_wherever_it_can_take_the_servers_place(main_cf, door):
+    with Host(main_cf) as host:
+        host.init(None)
+        assert load_config(host.folder / "milterd.toml").listen[0].door == door
+
+
+def test_domains_networks_and_aliases_are_taken_from_postfix():
+    with Host() as host:
+        etc = host.postfix.folder / "etc"
+        (etc / "virtual").write_text("old.example x\nsales@old.example alice\n")
+        (etc / "aliases").write_text("root: bob\n")
+        (etc / "mailname").write_text("example.org\n")
+        host.ask(
+            *("postconf", "-e", f"virtual_alias_maps = hash:{etc}/virtual, mysql:{etc}/forwards.cf"),
+            *(f"alias_maps = lmdb:{etc}/aliases", f"myorigin = {etc}/mailname"),
+            "mydestination = $myhostname, localhost.$mydomain, localhost",
+            "mynetworks = 127.0.0.0/8 [::1]/128 !10.0.0.1 10.0.0.0/8 cidr:/etc/more",
+        )
+        assert f"cannot read the aliases in mysql:{etc}/forwards.cf" in host.init("milter").stderr
+        config = load_config(host.folder / "milterd.toml")
+        mailbox = Mailboxes(config.addresses).mailbox
+    assert config.site.domains == ("example.org", "old.example", "mx.example.org")
+    assert [str(network.addresses) for network in config.site.networks] == ["127.0.0.0/8", "::1/128"]
+    assert [mailbox("sales@old.example"), mailbox("root@localhost")] == list(USERS[:2])
+    assert mailbox("root@example.org") == "root@example.org"
+
+
+def test_the_front_door_listens_only_where_postfix_did():
+    with Host(["inet_interfaces = 127.0.0.5", "inet_protocols = ipv4"]) as host:
+        host.ask("postconf", "-F", "*/inet/service=smtp")
+        host.milterd("init", "--door", "front")
+        assert [str(door.address) for door in load_config(host.folder / "milterd.toml").listen] == [
+            "127.0.0.5:25"
+        ]
+
+
+MARKED = "  mailbox Unwanted {\n    special_use = \\Junk\n    auto = %s\n  }\n"
+
+
+@pytest.mark.parametrize(
+    ("folders", "own", "junk"),
+    [
+        (MARKED % "create", None, "Unwanted"),
+        (MARKED % "no", None, "Unwanted"),
+        (MARKED % "no", "Spam", "Spam"),
+        ("  prefix = INBOX/\n" + MARKED % "no", None, "INBOX/Unwanted"),
+        ("  prefix = INBOX/\n", None, "INBOX/Junk"),
+    ],
+    ids=["automatic", "marked", "the user's own", "marked under a prefix", "under a prefix"],
+)
+def test_spam_lands_in_the_users_real_junk_folder_which_is_subscribed(folders, own, junk):
+    with Host(special_folders=folders) as host:
+        host.start_dovecot()
+        host.init("lmtp")
+        host.connect()
+        wait_for((host.dovecot.folder / "run/milterd-userdb").exists, "Dovecot to reload")
+        with host.dovecot.client(ALICE) as client:
+            if own:
+                client.create_folder(own)
+                client.subscribe_folder(own)
+            host.dovecot.deliver(ALICE, letter(headers=b"X-Spam-Flag: YES\r\n"))
+            assert {name for _, _, name in client.list_folders()} == {"INBOX", junk}
+            assert junk in {name for _, _, name in client.list_sub_folders()}
+        assert len(host.dovecot.messages(ALICE, junk)) == 1
+
+
+def test_the_master_user_logs_in_under_a_default_realm_and_the_sites_plugins_stay():
+    theirs = "auth_default_realm = example.org\nprotocol lmtp {\n  mail_plugins = quota\n}"
+    with Host(dovecot=theirs) as host:
+        host.start_dovecot()
+        host.init("lmtp")
+        host.connect()
+        host.start()
+        assert f"ok IMAP: {ALICE}: Junk is Junk; Trash is Trash" in host.findings()
+        assert host.ask("doveconf", "-f", "protocol=lmtp", "-h", "mail_plugins").split() == ["quota", "sieve"]
 
 
 @pytest.mark.parametrize("transport", ["virtual", "lmtp:unix:private/dovecot"])
@@ -200,14 +314,16 @@ def test_init_says_so_if_delivery_may_not_run_the_sieve_rule(transport):
 
 
 def test_where_postfix_delivers_by_its_private_socket_dovecot_is_given_a_port():
-    with Host() as host:
+    with Host(dovecot="service lmtp {\n  inet_listener lmtp {\n    port = 0\n  }\n}") as host:
         host.ask(
             "postconf", "-e", "virtual_transport = virtual", "mailbox_transport = lmtp:unix:private/dovecot"
         )
-        output = host.init("lmtp").stdout
-    assert printed(output, "Postfix's main.cf")[0].startswith("mailbox_transport = lmtp:inet:127.0.0.1:")
+        output = host.init(None).stdout
+    assert printed(output, "Postfix's main.cf")[0].startswith(
+        "mailbox_transport = milterd-lmtp:inet:127.0.0.1:"
+    )
     assert "virtual_transport" not in output
-    assert "inet_listener milterd {\n    address = 127.0.0.1\n    port = 24\n" in output
+    assert ("lmtp_fallback_relay=127.0.0.1:24\n" in output, "port = 24\n" in output) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -216,7 +332,13 @@ def test_where_postfix_delivers_by_its_private_socket_dovecot_is_given_a_port():
         ("-e content_filter=spamassassin", ["milter"], "choose --door lmtp"),
         ("-e content_filter=amavis:[127.0.0.1]:10024", ["after-queue"], "has a content_filter already"),
         ("-e smtpd_proxy_filter=127.0.0.1:10024", ["before-queue"], "has a smtpd_proxy_filter already"),
-        ("-F */inet/command=postscreen", ["before-queue"], "runs postscreen"),
+        ("-F */inet/command=postscreen", ["front"], "runs postscreen"),
+        (
+            "-e smtpd_milters=inet:localhost:8891",
+            ["lmtp", "--address", "127.0.0.1:8891"],
+            "uses 127.0.0.1:8891",
+        ),
+        ("-n", ["before-queue", "--forward", "192.0.2.1:10031"], "must be on loopback"),
         ("-e smtpd_tls_cert_file=/etc/ssl/mx.pem", ["front"], "--certificate"),
         ("-e virtual_transport=virtual", ["lmtp"], "would change where mail goes"),
         ("-n", ["front", "--smtp-service", "other"], 'no "other inet" service'),

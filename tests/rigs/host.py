@@ -4,6 +4,7 @@
 running systemd, or a Python that other users can reach, is stood in for.
 """
 
+import json
 import os
 import shutil
 import smtplib
@@ -13,6 +14,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
+from milterd.admin.postfix.setup import PostfixSetup
 from tests.rigs.command import milterd
 from tests.rigs.daemon import Daemon
 from tests.rigs.dns import DnsStub
@@ -28,8 +30,10 @@ AS_SERVICE_USER = (
 ).split()
 
 _STAND_INS = {
-    "systemctl": 'echo systemctl "$@" >>"$CALLS"',
-    "postfix": 'echo postfix "$@" >>"$CALLS"',
+    "systemctl": 'echo systemctl "$@" >>"$CALLS"; [ "systemctl $*" != "${FAILING-}" ]',
+    "postfix": 'echo postfix "$@" >>"$CALLS"; [ "postfix $*" != "${FAILING-}" ]',
+    # The real one, which is spared its wait for a file that has just changed.
+    "postconf": '/usr/sbin/postconf "$@" && touch -d @0 "$MAIL_CONFIG/main.cf" "$MAIL_CONFIG/master.cf"',
     "runuser": 'shift 3; exec "$@"',
 }
 
@@ -37,9 +41,9 @@ _STAND_INS = {
 class Host(ExitStack):
     """`with Host() as host:` then `init`, `connect` and `start`."""
 
-    def __init__(self, main_cf: Iterable[str] = (), dovecot: str = "") -> None:
+    def __init__(self, main_cf: Iterable[str] = (), dovecot: str = "", **folders: str) -> None:
         super().__init__()
-        self.dovecot = Dovecot(USERS, documented=False, extra=dovecot)
+        self.dovecot = Dovecot(USERS, documented=False, extra=dovecot, **folders)
         self.callback(shutil.rmtree, self.dovecot.folder, ignore_errors=True)
         self._make_users_listable()
         delivery = f"virtual_transport = lmtp:inet:127.0.0.1:{self.dovecot.lmtp_port}"
@@ -67,14 +71,15 @@ class Host(ExitStack):
     def ask(self, *command: str) -> str:
         return subprocess.check_output(["env", *command], env=self.environment, text=True)
 
-    def init(self, door: str, *more: object, status: int = 0) -> subprocess.CompletedProcess[str]:
+    def init(self, door: str | None, *more: object, status: int = 0) -> subprocess.CompletedProcess[str]:
         """With the flags that put everything on this host's own ports."""
         address = self.port if door == "front" else free_port()
         flags = [
-            *("--door", door, "--address", f"127.0.0.1:{address}"),
-            *(() if door in ("lmtp", "milter") else ("--forward", f"127.0.0.1:{free_port()}")),
+            *(("--door", door) if door else ()),
+            *("--address", f"127.0.0.1:{address}"),
+            *(() if door in (None, "lmtp", "milter") else ("--forward", f"127.0.0.1:{free_port()}")),
             *("--imap", f"127.0.0.1:{self.dovecot.imap_port}"),
-            *("--service-user", SERVICE_USER, "--smtp-service", f"127.0.0.1:{self.port}"),
+            *("--service-user", SERVICE_USER),
         ]
         return self.milterd("init", *flags, *more, status=status)
 
@@ -84,10 +89,19 @@ class Host(ExitStack):
     def connect(self) -> None:
         self.ask("sh", str(self.folder / "connect.sh"))
 
+    def findings(self, *arguments: str, status: int = 0) -> list[str]:
+        """All that `doctor` says, as "level subject: text"."""
+        lines = self.milterd("doctor", "--json", *arguments, status=status).stdout.splitlines()
+        return ["{level} {subject}: {text}".format(**json.loads(line)) for line in lines]
+
+    def settings(self) -> tuple[object, ...]:
+        """What Postfix and Dovecot are set to."""
+        files = sorted(file.name for file in (self.postfix.folder / "etc").iterdir())
+        return PostfixSetup.read(self.postfix.folder / "etc"), files, self.dovecot.configuration.read_text()
+
     def start(self) -> Daemon:
         """Do what the stand-ins did not, with a DNS server of the test's own."""
-        for name in ("main.cf", "master.cf"):
-            os.utime(self.postfix.folder / "etc" / name, (0, 0))  # or Postfix waits for it to settle
+        self.postfix.settle()
         self.postfix.start()
         self.callback(self.postfix.stop)
         wait_for((self.dovecot.folder / "run/milterd-userdb").exists, "Dovecot to reload")

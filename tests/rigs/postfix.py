@@ -14,7 +14,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-from milterd.admin.snippets import postfix_lines
+from milterd.admin.postfix.connect import header_checks_text, with_door
+from milterd.admin.postfix.names import HEADER_CHECKS
+from milterd.admin.postfix.setup import PostfixSetup
 from milterd.config import Config
 from milterd.config.serving import Listener
 from tests.rigs.ports import free_port, wait_for
@@ -24,6 +26,7 @@ STRANGER = "127.0.0.9"
 
 _QUEUES = "active bounce corrupt defer deferred flush hold incoming maildrop private public saved trace"
 _SERVICES = """\
+pickup unix n - n 1 1 pickup
 cleanup unix n - n - 0 cleanup
 qmgr unix n - n 1 1 qmgr
 rewrite unix - - n - - trivial-rewrite
@@ -45,7 +48,7 @@ postlog unix-dgram n - n - 1 postlogd
 
 
 class Postfix:
-    """`with Postfix(door=listener) as postfix:` applies the manual's lines for that door.
+    """`with Postfix(door=listener) as postfix:` applies `init`'s lines for that door.
 
     `port` takes mail from the Internet, except behind a front door. `main_cf` and `master_cf` add lines.
     """
@@ -63,16 +66,13 @@ class Postfix:
         self.port = port or free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="postfix-"))
         self._master: subprocess.Popen[bytes] | None = None
-        service = f"127.0.0.1:{self.port}"
-        if door:
-            lines = postfix_lines(door, Config(), service)
-            main_cf, master_cf = (*lines.main_cf, *main_cf), (*lines.master_cf, *master_cf)
-            smtp_service = not lines.replaces_smtp_service
         if smtp_service:
-            master_cf = (f"{service} inet n - n - - smtpd", *master_cf)
+            master_cf = (f"127.0.0.1:{self.port} inet n - n - - smtpd", *master_cf)
         self._make_folders()
         self._write("main.cf", self._settings(users) + "\n".join(main_cf))
         self._write("master.cf", _SERVICES + "\n".join(master_cf))
+        if door:
+            self._add(door)
 
     def __enter__(self) -> Self:
         self.start()
@@ -124,6 +124,26 @@ class Postfix:
         # A queue file is executable once it is whole. A stop can leave half of one, which got no 250.
         return sum(os.access(file, os.X_OK) for file in files)
 
+    def settle(self) -> None:
+        """Postfix's programs wait for a file that has just changed."""
+        for file in (self.folder / "etc").iterdir():
+            os.utime(file, (0, 0))
+
+    def run(self, program: str, *arguments: str) -> str:
+        """One of Postfix's commands, on this instance."""
+        environment = os.environ | {"MAIL_CONFIG": str(self.folder / "etc")}
+        printed = subprocess.check_output([f"/usr/sbin/{program}", *arguments], env=environment, text=True)
+        self.settle()
+        return printed
+
+    def _add(self, door: Listener) -> None:
+        setup = PostfixSetup.read(self.folder / "etc")
+        public = setup.services.get(f"127.0.0.1:{self.port}/inet")
+        setup = with_door(setup, door, [public] if public else [])
+        self._write("main.cf", "\n".join(f"{name} = {value}" for name, value in setup.main.items()))
+        self._write("master.cf", "\n".join(line for one in setup.services.values() for line in one.lines()))
+        self._write(HEADER_CHECKS, header_checks_text(Config()))
+
     def _make_folders(self) -> None:
         self.folder.chmod(0o755)
         for name in ("etc", "queue", "queue/pid"):
@@ -134,11 +154,11 @@ class Postfix:
         (self.folder / "mail").mkdir()
         shutil.chown(self.folder / "mail", "nobody")
         (self.folder / "log").touch()
+        shutil.chown(self.folder / "log", "postfix")
 
     def _write(self, name: str, text: str) -> None:
-        path = self.folder / "etc" / name
-        path.write_text(text + "\n")
-        os.utime(path, (0, 0))  # Postfix waits for a file that has just changed to settle
+        (self.folder / "etc" / name).write_text(text + "\n")
+        self.settle()
 
     def _settings(self, users: Iterable[str]) -> str:
         mailboxes = ", ".join(f"{{ {user} = {user}/ }}" for user in users)

@@ -1,10 +1,11 @@
-"""Whether the front door's certificate loads, and how long it has left."""
+"""Whether the certificates of the front door and the web pages load, and how long they have left."""
 
-import ssl
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
+
+from cryptography import x509
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from milterd.admin.doctor.finding import Finding
 from milterd.config import Config
@@ -13,7 +14,6 @@ from milterd.filter.order import DAY
 from milterd.transport import Certificate
 
 _WARNING_DAYS = 14
-_NO_CHECK_TIME = 0x200000  # OpenSSL's X509_V_FLAG_NO_CHECK_TIME
 _RENEW = "renew it; milterd reads the new files by itself"
 
 
@@ -26,11 +26,13 @@ def check_certificates(config: Config) -> Iterator[Finding]:
             yield Finding(
                 "advice", "certificate", "the front door offers no STARTTLS", "set certificate and key"
             )
+    if config.web.certificate:
+        yield _check(config.web.certificate, config.web.key)
 
 
 def _check(chain: Path, key: Path | None) -> Finding:
     try:
-        starts, ends = _validity(Certificate(chain, key).context(), chain)
+        starts, ends = _validity(chain, key)
     except ConfigError as error:
         return Finding("fault", "certificate", str(error), "set certificate and key to a matching PEM pair")
     now, last_day = time.time(), time.strftime("%Y-%m-%d", time.gmtime(ends))
@@ -43,20 +45,14 @@ def _check(chain: Path, key: Path | None) -> Finding:
     return Finding("ok", "certificate", f"{chain} is valid until {last_day}")
 
 
-def _validity(serving: ssl.SSLContext, chain: Path) -> tuple[int, int]:
-    """By a handshake in memory: `ssl` decodes only a certificate that a peer has sent and it has verified."""
-    trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    trusting.check_hostname = False
-    trusting.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN | ssl.VerifyFlags(_NO_CHECK_TIME)
-    up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+def _validity(chain: Path, key: Path | None) -> tuple[float, float]:
+    """Raises ConfigError if the pair cannot serve."""
+    Certificate(chain, key)
     try:
-        trusting.load_verify_locations(chain)
-        client, server = trusting.wrap_bio(down, up), serving.wrap_bio(up, down, server_side=True)
-        for side in (client, server) * 3:
-            with suppress(ssl.SSLWantReadError):
-                side.do_handshake()
-    except ssl.SSLError as error:
+        leaf = x509.load_pem_x509_certificate(chain.read_bytes())
+        uses = [one.value for one in leaf.extensions if isinstance(one.value, x509.ExtendedKeyUsage)]
+    except ValueError as error:
         raise ConfigError(f"{chain}: a client would refuse it: {error}") from None
-    fields = client.getpeercert() or {}
-    starts, ends = (ssl.cert_time_to_seconds(str(fields[name])) for name in ("notBefore", "notAfter"))
-    return starts, ends
+    if any(ExtendedKeyUsageOID.SERVER_AUTH not in allowed for allowed in uses):
+        raise ConfigError(f"{chain}: a client would refuse it: it is not for a server")
+    return leaf.not_valid_before_utc.timestamp(), leaf.not_valid_after_utc.timestamp()

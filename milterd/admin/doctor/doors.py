@@ -1,17 +1,18 @@
 """Whether milterd answers at each door, Postfix sends mail there, and the next hop will take it."""
 
 import asyncio
-import re
 import socket
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from milterd.admin.doctor.finding import Finding
-from milterd.admin.installed import postconf
+from milterd.admin.doctor.finding import RECONNECT, Finding
+from milterd.admin.postfix.names import is_connected
+from milterd.admin.postfix.setup import PostfixSetup
 from milterd.config import Config
 from milterd.config.endpoint import Endpoint
+from milterd.config.imap import is_loopback
 from milterd.config.serving import Listener
 from milterd.transport import NextHopError, probe, require_xclient
 
@@ -20,31 +21,25 @@ _SECONDS = 5
 _MILTER_OFFER = struct.pack("!IcIII", 13, b"O", 6, 0x1FF, 0x1FFFFF)
 _MILTER_QUIT = struct.pack("!Ic", 1, b"Q")
 _START = "start milterd: systemctl start milterd, or milterd serve"
-_LINES = "apply the lines that `milterd init` prints for this door"
 
 
 def check_doors(config: Config) -> Iterator[Finding]:
     addresses = [listener.address for listener in config.listen]
-    postfix = f"{postconf('-xn')}\n{postconf('-xM')}" if addresses else ""
+    postfix = PostfixSetup.read() if addresses else None
     for at, listener in enumerate(config.listen):
         if listener.address in (*addresses[:at], config.metrics.address):
             text = f"{listener.address} is the address of two listeners"
             yield Finding("fault", "listener", text, "give each its own")
             continue
-        is_wired = _is_wired(listener, postfix)
-        yield _check_listener(listener, is_wired)
-        if postfix.strip() and not is_wired:
+        is_wired = bool(postfix and is_connected(postfix, listener))
+        yield (found := _check_listener(listener, is_wired))
+        if postfix and not is_wired:
             text = f"this host's Postfix is not set up for the {listener.door} door at {listener.address}"
-            yield Finding("advice", "Postfix", text, _LINES)
+            # No other host's Postfix can reach a door on loopback.
+            is_idle = found.level == "ok" and is_loopback(listener.address.host or "localhost")
+            yield Finding("fault" if is_idle else "advice", "Postfix", text, RECONNECT)
     hops = {(listener.door, listener.forward): listener for listener in config.listen if listener.forward}
     yield from map(_check_next_hop, hops.values())
-
-
-def _is_wired(listener: Listener, postfix: str) -> bool:
-    """Whether Postfix's settings name the door. A front door they never name, only its next hop."""
-    named = listener.forward if listener.door == "front" and listener.forward else listener.address
-    ending = f"/{named.path.name}" if named.path else f":{named.port}"
-    return bool(re.search(re.escape(ending) + r"\b", postfix))
 
 
 def _check_listener(listener: Listener, is_wired: bool) -> Finding:
@@ -101,15 +96,16 @@ def _check_next_hop(listener: Listener) -> Finding:
     try:
         extensions = asyncio.run(probe(replace(listener, forward_timeout=_SECONDS)))
     except NextHopError as error:
-        return Finding("fault", "next hop", f"{listener.forward}: {error}", f"start {server}, and {_LINES}")
+        return Finding(
+            "fault", "next hop", f"{listener.forward}: {error}", f"start {server}; if it runs, {RECONNECT}"
+        )
     if listener.door == "front":
         try:
             require_xclient(extensions)
         except NextHopError as error:
-            cause, _, fix = str(error).partition("; ")
-            return Finding("fault", "next hop", f"{listener.forward}: {cause}, so all mail is deferred", fix)
+            return Finding("fault", "next hop", f"{listener.forward}: {error}", RECONNECT)
         return Finding("ok", "next hop", f"{listener.forward} answers, and offers XCLIENT")
-    if listener.protocol == "smtp" and "XFORWARD" not in extensions:
+    if listener.protocol == "smtp" and not {"XFORWARD", "XCLIENT"} & extensions.keys():
         text = f"{listener.forward} offers no XFORWARD, so Postfix logs all mail as from loopback"
-        return Finding("advice", "next hop", text, _LINES)
+        return Finding("advice", "next hop", text, RECONNECT)
     return Finding("ok", "next hop", f"{listener.forward} answers")

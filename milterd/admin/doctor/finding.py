@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+RECONNECT = "run `milterd init --update`, and then the script that it names"
+
 
 class Finding(NamedTuple):
     #: Advice is worth acting on, but milterd works as it is.

@@ -25,6 +25,7 @@ def check_permissions(config: Config) -> Iterator[Finding]:
 
 def _exposed(config: Config) -> Iterator[Finding]:
     secrets = [*_store_files(config), *(door.key or door.certificate for door in config.listen)]
+    secrets.append(config.web.key or config.web.certificate)
     if config.imap:
         secrets += [config.imap.password_file, config.imap.user_passwords_file]
     if config.store.url and _has_password(config.store.url):
@@ -66,6 +67,7 @@ def _files_read(config: Config) -> list[Path]:
     rules = config.rules.directory
     paths = [config.file, *config.addresses.aliases, rules, *(sorted(rules.glob("*.toml")) if rules else ())]
     paths += [path for door in config.listen for path in (door.certificate, door.key)]
+    paths += [config.web.certificate, config.web.key]
     if config.imap:
         paths += [config.imap.users_file, config.imap.ca_file]
     return list(dict.fromkeys(filter(None, paths)))

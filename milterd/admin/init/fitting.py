@@ -1,109 +1,114 @@
-"""Fit the manual's lines to this host's Postfix and Dovecot, so that applying them takes nothing away."""
+"""Fit milterd's lines to this host's Postfix and Dovecot, so that applying them takes nothing away."""
 
 import itertools
-import re
-from dataclasses import replace
+from dataclasses import dataclass
+from pathlib import Path
 
-from milterd.admin import dovecot_snippets
-from milterd.admin.init.plan import DOVECOT_LMTP, Plan, lmtp_transports
-from milterd.admin.init.users import USERDB_SOCKET
-from milterd.admin.installed import doveconf, has_postfix, postconf
-from milterd.admin.snippets import PostfixLines, postfix_lines
+from milterd.admin import dovecot_snippets as snippets
+from milterd.admin.dovecot_setup import DovecotSetup
+from milterd.admin.init.plan import DOVECOT_LMTP, SECRET
+from milterd.admin.init.users import uses_listing
+from milterd.admin.installed import dovecot_version
+from milterd.admin.postfix import addressing
+from milterd.admin.postfix.connect import with_door
+from milterd.admin.postfix.delivery import lmtp_transports
+from milterd.admin.postfix.edits import Edits
+from milterd.admin.postfix.names import mentions
+from milterd.admin.postfix.setup import PostfixSetup, Service
 from milterd.config import Config
+from milterd.config.serving import Listener
 from milterd.errors import ConfigError
 
-MASTER_FILE = "dovecot-master"
-SIEVE_FILE = "milterd.sieve"
+MASTER_FILE = snippets.MASTER_USERS_FILE.name
+SIEVE_FILE = snippets.SIEVE_SCRIPT.name
 
-_ONLY_ONE = {"before-queue": "smtpd_proxy_filter", "after-queue": "content_filter"}
-_TLS_FILES = ("smtpd_tls_cert_file", "smtpd_tls_chain_files", "smtpd_tls_eccert_file")
-
-
-def fitted_postfix_lines(plan: Plan, config: Config) -> PostfixLines:
-    """Raises ConfigError if this door cannot be added without breaking what Postfix does now."""
-    lines = postfix_lines(config.listen[0], config, plan.smtp_service)
-    if plan.door == "milter":
-        _require_one_pass()
-    if lines.replaces_smtp_service:
-        first, *rest = lines.master_cf
-        lines = replace(lines, master_cf=(first, *_options_to_keep(plan), *rest))
-    settings = {name.strip(): value.strip() for name, _, value in (ln.partition("=") for ln in lines.main_cf)}
-    _keep_other_milters(settings)
-    _keep_other_header_checks(settings)
-    if transport := settings.pop("virtual_transport", None):
-        settings = dict.fromkeys(lmtp_transports() or ["virtual_transport"], transport) | settings
-    return replace(lines, main_cf=tuple(f"{name} = {value}".strip() for name, value in settings.items()))
+# What is assumed where Postfix is on another host.
+_STOCK_POSTFIX = PostfixSetup().with_services(Service("smtp", "inet", "smtpd"))
 
 
-def fitted_dovecot_lines(plan: Plan, config: Config) -> str:
-    text = ""
-    if config.imap:
-        text += dovecot_snippets.master_user_settings(plan.folder / MASTER_FILE)
-    if config.imap and config.imap.users_command:
-        text += _listener(
-            "auth", f"unix_listener {USERDB_SOCKET}", f"user = {plan.service_user}", "mode = 0600"
+@dataclass(frozen=True)
+class Site:
+    """The host that milterd is fitted to."""
+
+    folder: Path
+    service_user: str
+    #: master.cf's name for the service on port 25. None: find it.
+    smtp_service: str | None
+    #: As it is now, and as it is without milterd. None: there is no Postfix here.
+    postfix: PostfixSetup | None
+    plain_postfix: PostfixSetup | None
+    dovecot: DovecotSetup
+
+
+def postfix_edits(site: Site, config: Config) -> Edits:
+    """Raises ConfigError if a door cannot be added without breaking what Postfix does now."""
+    plain = wanted = site.plain_postfix or _STOCK_POSTFIX
+    public = plain.port_25()
+    if site.smtp_service:
+        if not site.postfix:
+            plain = wanted = PostfixSetup().with_services(Service(site.smtp_service, "inet", "smtpd"))
+        if f"{site.smtp_service}/inet" not in plain.services:
+            raise ConfigError(f'--smtp-service: master.cf has no "{site.smtp_service} inet" service')
+        public = [plain.services[f"{site.smtp_service}/inet"]]
+    for listener in config.listen:
+        _require_unused(plain, listener)
+    for listener in {listener.door: listener for listener in reversed(config.listen)}.values():
+        wanted = with_door(wanted, listener, [wanted.services.get(one.key, one) for one in public])
+    return Edits.leading_to(wanted, plain, site.postfix or plain)
+
+
+def _require_unused(postfix: PostfixSetup, listener: Listener) -> None:
+    """Or one door would be sent the protocol of another."""
+    places = (postfix.main, *(service.options for service in postfix.services.values()))
+    named = (name for place in places for name, value in place.items() if mentions(value, listener.address))
+    if listener.door != "front" and (name := next(named, None)):
+        raise ConfigError(
+            f"Postfix's {name} uses {listener.address} already. If that is an earlier door of milterd's, run "
+            "`milterd disconnect` with the earlier configuration; if not, choose another address"
         )
-    has_port = any("unix:" not in transport for transport in lmtp_transports().values())
-    if config.listen[0].forward == DOVECOT_LMTP and not has_port:
-        where = f"address = {DOVECOT_LMTP.host}", f"port = {DOVECOT_LMTP.port}"
-        text += _listener("lmtp", "inet_listener milterd", *where)
-    if not plan.beside:
-        script = plan.folder / SIEVE_FILE
-        names = (f"sieve_before{number if number > 1 else ''}" for number in itertools.count(1))
-        free = next(name for name in names if doveconf("-h", f"plugin/{name}") in ("", str(script)))
-        text += dovecot_snippets.sieve_settings(script).replace("sieve_before =", f"{free} =")
+
+
+def has_master_user(site: Site, config: Config) -> bool:
+    """Whether the learner logs in as the master user that `init` makes."""
+    return bool(config.imap and config.imap.password_file == site.folder / SECRET)
+
+
+def dovecot_lines(site: Site, config: Config) -> str:
+    version, text = dovecot_version() or snippets.V2_4, ""
+    if has_master_user(site, config):
+        text += snippets.master_user_settings(site.folder / MASTER_FILE, version)
+    if uses_listing(config):
+        text += snippets.userdb_listener(site.service_user)
+    is_wanted = any(
+        listener.door == "lmtp" and listener.forward == DOVECOT_LMTP for listener in config.listen
+    )
+    if is_wanted and site.dovecot.lmtp_port() != DOVECOT_LMTP.port:
+        text += snippets.lmtp_listener(DOVECOT_LMTP, version)
+    if config.bayes.flag:
+        script, taken = site.folder / SIEVE_FILE, site.dovecot.site_scripts()
+        keys = (f"sieve_before{number if number > 1 else ''}" for number in itertools.count(1))
+        text += snippets.sieve_settings(
+            script, version, next(k for k in keys if taken.get(k, script) == script)
+        )
+        if (junk := next(iter(site.dovecot.junk_folders()), None)) and junk.is_automatic:
+            text += snippets.subscription(junk.namespace, junk.name)
     return text
 
 
-def _listener(service: str, listener: str, *settings: str) -> str:
-    inside = "".join(f"    {setting}\n" for setting in settings)
-    return f"service {service} {{\n  {listener} {{\n{inside}  }}\n}}\n"
+def sieve_rule(site: Site, config: Config) -> str:
+    marked = [folder.name for folder in site.dovecot.junk_folders()]
+    return snippets.sieve_rule(site.dovecot.inbox_prefix(), marked) * config.bayes.flag
 
 
-def _options_to_keep(plan: Plan) -> list[str]:
-    """Those of the service that takes mail from the Internet, which the door's lines replace."""
-    if not has_postfix():
+def warnings(site: Site, config: Config) -> list[str]:
+    if not (postfix := site.plain_postfix) or any(listener.door == "lmtp" for listener in config.listen):
         return []
-    name, instead = plan.smtp_service, "choose --door milter or lmtp"
-    fields = postconf("-M", f"{name}/inet").split(None, 8)  # master(5): the eighth is the command
-    if not fields:
-        raise ConfigError(f'master.cf has no "{name} inet" service; name the right one with --smtp-service')
-    if fields[7] != "smtpd":
-        raise ConfigError(f'master.cf runs {fields[7]} on "{name}", and this door would remove it; {instead}')
-    setting = _ONLY_ONE.get(plan.door)
-    if setting and (postconf("-h", setting) or postconf("-P", f"{name}/inet/{setting}")):
-        raise ConfigError(f"Postfix has a {setting} already, and this door would bypass it; {instead}")
-    if plan.door == "front" and not plan.certificate and any(postconf("-h", key) for key in _TLS_FILES):
-        raise ConfigError(
-            "Postfix offers TLS now; give the front door --certificate and --key, so that it does too"
+    found = [
+        f"milterd cannot read the aliases in {table}, so their mail gets the site's score, not its owner's"
+        for table in addressing.alias_files(postfix).others
+    ]
+    if config.bayes.flag and not lmtp_transports(postfix):
+        found.append(
+            "Postfix does not deliver by LMTP, so your own delivery agent must file mail on X-Spam-Flag"
         )
-    return [f"  {options}" for options in fields[8:]]
-
-
-def _require_one_pass() -> None:
-    """Mail that a content filter hands back meets header_checks again, which would take our headers off."""
-    options = postconf("-P")
-    is_filtered = postconf("-h", "content_filter") or re.search(r"/content_filter = \S", options)
-    if is_filtered and "no_header_body_checks" not in options:
-        raise ConfigError(
-            "Postfix has a content_filter, and a milter's headers would be lost when it hands mail back; "
-            "choose --door lmtp"
-        )
-
-
-def _keep_other_milters(settings: dict[str, str]) -> None:
-    ours = settings.get("smtpd_milters")
-    theirs = ours and postconf("-h", "smtpd_milters")
-    if ours and theirs and theirs != ours:
-        # MILTER_README, "Different settings for different Milter applications": theirs keep their default.
-        entry = f"{{ {ours}, default_action={settings.pop('milter_default_action')} }}"
-        settings["smtpd_milters"] = theirs if entry in theirs else f"{theirs}, {entry}"
-
-
-def _keep_other_header_checks(settings: dict[str, str]) -> None:
-    if not (ours := settings.get("header_checks")):
-        return
-    theirs = postconf("-h", "header_checks").replace(ours, "").strip(", ")
-    settings["header_checks"] = f"{ours}, {theirs}".strip(", ")
-    for name in ("mime_header_checks", "nested_header_checks"):
-        settings[name] = postconf("-h", name).replace("$header_checks", theirs)
+    return found

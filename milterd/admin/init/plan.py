@@ -2,38 +2,39 @@
 
 import dataclasses
 import json
-import re
-import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from milterd.admin.dovecot_setup import DovecotSetup
 from milterd.admin.dovecot_snippets import MASTER_USER
-from milterd.admin.init.users import ALIASES_FILE, LISTING_FILE
-from milterd.admin.installed import has_postfix, postconf
+from milterd.admin.init.users import LISTING_FILE
+from milterd.admin.postfix import addressing
+from milterd.admin.postfix.delivery import lmtp_door_obstacle, lmtp_transports, tcp_server
+from milterd.admin.postfix.setup import PostfixSetup
 from milterd.config import SYSTEM_CONFIG, SYSTEM_STATE, Config
 from milterd.config.addresses import AddressSettings
 from milterd.config.dkim import DkimSettings
 from milterd.config.endpoint import Endpoint
-from milterd.config.imap import ImapSettings
+from milterd.config.imap import ImapSettings, is_loopback
 from milterd.config.rules import RuleSettings
 from milterd.config.scoring import BayesSettings, StoreSettings
 from milterd.config.serving import DoorKind, Listener, LogSettings, MetricsSettings
+from milterd.config.site import SiteSettings
 from milterd.errors import ConfigError
 
 SECRET = "imap.secret"
+#: Where Dovecot is asked to listen, if it has only a Unix socket: Postfix's is closed to us.
 DOVECOT_LMTP = Endpoint("127.0.0.1", 24)
 
 _ADDRESS, _RETURN = "127.0.0.1:10030", "127.0.0.1:10031"
-_THIS_HOST = ("127.0.0.1", "::1", "localhost")
-_TRANSPORTS = ("virtual_transport", "mailbox_transport", "local_transport")
-_TCP_LMTP = re.compile(r"lmtp:(?:inet:)?(?!unix:)(\[[^]]+]|[^:]+)(?::(\d+))?")
 
 
 @dataclass(frozen=True)
 class Plan:
     file: Path
-    door: DoorKind
+    #: None: the best for this host.
+    door: DoorKind | None
     address: str | None
     forward: str | None
     certificate: Path | None
@@ -43,8 +44,6 @@ class Plan:
     #: Empty: all that Dovecot lists.
     users: tuple[str, ...]
     beside: bool
-    service_user: str
-    smtp_service: str
 
     @property
     def folder(self) -> Path:
@@ -56,18 +55,26 @@ class Plan:
         return SYSTEM_STATE if self.file == SYSTEM_CONFIG else self.folder / "state"
 
 
-def lmtp_transports() -> dict[str, str]:
-    """The settings by which Postfix now hands mail to an LMTP server."""
-    return {name: value for name in _TRANSPORTS if (value := postconf("-xh", name)).startswith("lmtp:")}
+def default_door(postfix: PostfixSetup | None, dovecot: DovecotSetup) -> DoorKind:
+    """LMTP wherever it fits, because only there does each recipient get a verdict of their own."""
+    if not postfix or lmtp_door_obstacle(postfix, addressing.site_domains(postfix)):
+        return "milter"
+    return "lmtp" if dovecot or all(map(tcp_server, lmtp_transports(postfix).values())) else "milter"
 
 
-def configuration_text(plan: Plan, *, has_aliases: bool) -> str:
+def configuration_text(plan: Plan, postfix: PostfixSetup | None, dovecot: DovecotSetup) -> str:
     """Each setting stands under its line of the reference. Those in the last argument are commented out."""
-    delimiters = postconf("-xh", "recipient_delimiter")
+    site = postfix or PostfixSetup()
     sections = [
         "# milterd's settings. After a change: milterd doctor, then systemctl reload milterd.",
         _section("", Config, {"workers": 1}),
-        *(_section("[[listen]]", Listener, listener) for listener in _listeners(plan)),
+        *(_section("[[listen]]", Listener, listener) for listener in _listeners(plan, postfix, dovecot)),
+        _section(
+            "[site]",
+            SiteSettings,
+            {"domains": addressing.site_domains(site), "networks": addressing.networks(site)},
+            {"relays": ["192.0.2.7"]},
+        ),
         _section(
             "[store]",
             StoreSettings,
@@ -77,10 +84,7 @@ def configuration_text(plan: Plan, *, has_aliases: bool) -> str:
         _section("[bayes]", BayesSettings, {"flag": not plan.beside}, {"threshold": BayesSettings.threshold}),
         _section("[rules]", RuleSettings, {"directory": "rules"}),
         _section(
-            "[addresses]",
-            AddressSettings,
-            {"delimiters": delimiters or None, "aliases": ALIASES_FILE if has_aliases else None},
-            {"aliases": None if has_aliases else "/etc/postfix/virtual"},
+            "[addresses]", AddressSettings, _addresses(postfix, dovecot) if postfix else {"aliases": []}
         ),
         _section("[dkim]", DkimSettings, {"verify": True}, {"resolver": "127.0.0.1:53"}),
         *([_section("[imap]", ImapSettings, _imap(plan, plan.imap))] if plan.imap else []),
@@ -90,16 +94,19 @@ def configuration_text(plan: Plan, *, has_aliases: bool) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def _listeners(plan: Plan) -> list[dict[str, object]]:
-    is_smtp = plan.door not in ("lmtp", "milter")
+def _listeners(plan: Plan, postfix: PostfixSetup | None, dovecot: DovecotSetup) -> list[dict[str, object]]:
+    door = plan.door or default_door(postfix, dovecot)
+    is_smtp = door not in ("lmtp", "milter")
     addresses = [plan.address or _ADDRESS]
-    if plan.door == "front" and not plan.address:
-        addresses = ["0.0.0.0:25", *(["[::]:25"] if socket.has_dualstack_ipv6() else [])]
-    forward = plan.forward or (_RETURN if is_smtp else _lmtp_server() if plan.door == "lmtp" else None)
+    if door == "front" and not plan.address:
+        addresses = [str(Endpoint(host, 25)) for host in addressing.public_hosts(postfix or PostfixSetup())]
+    forward = plan.forward or (
+        _RETURN if is_smtp else _lmtp_server(postfix, dovecot) if door == "lmtp" else None
+    )
     return [
         {
-            "protocol": "smtp" if is_smtp else plan.door,
-            "placement": plan.door if is_smtp else None,
+            "protocol": "smtp" if is_smtp else door,
+            "placement": door if is_smtp else None,
             "address": address,
             "forward": forward,
             "certificate": plan.certificate,
@@ -109,16 +116,22 @@ def _listeners(plan: Plan) -> list[dict[str, object]]:
     ]
 
 
-def _lmtp_server() -> str:
-    """Where Postfix delivers now. A Unix socket of Postfix's is closed to us, so Dovecot gets a port too."""
-    servers = set(lmtp_transports().values())
-    if len(servers) > 1 or (not servers and has_postfix()):
-        raise ConfigError(
-            "Postfix does not deliver to one LMTP server, so the lmtp door would change where mail goes: "
-            "name the server with --forward, or choose --door milter"
-        )
-    found = _TCP_LMTP.fullmatch(servers.pop()) if servers else None
-    return f"{found[1]}:{found[2] or 24}" if found else str(DOVECOT_LMTP)
+def _lmtp_server(postfix: PostfixSetup | None, dovecot: DovecotSetup) -> str:
+    if postfix and (obstacle := lmtp_door_obstacle(postfix, addressing.site_domains(postfix))):
+        raise ConfigError(f"{obstacle}: choose --door milter, or name the server with --forward")
+    now = tcp_server(next(iter(lmtp_transports(postfix).values()))) if postfix else None
+    return str(now or Endpoint(DOVECOT_LMTP.host, dovecot.lmtp_port() or DOVECOT_LMTP.port))
+
+
+def _addresses(postfix: PostfixSetup, dovecot: DovecotSetup) -> dict[str, object]:
+    local_domains = addressing.local_domains(postfix)
+    return {
+        "aliases": addressing.alias_files(postfix).readable,
+        "delimiters": postfix.value("recipient_delimiter") or None,
+        "origin": addressing.origin(postfix),
+        "local_domains": local_domains,
+        "system_accounts": bool(local_domains) and dovecot.has_system_accounts(),
+    }
 
 
 def _imap(plan: Plan, address: str) -> dict[str, object]:
@@ -131,7 +144,7 @@ def _imap(plan: Plan, address: str) -> dict[str, object]:
     return {
         "host": server.host,
         "port": server.port,
-        "security": "tls" if server.port == 993 else "none" if server.host in _THIS_HOST else "starttls",
+        "security": "tls" if server.port == 993 else "none" if is_loopback(server.host) else "starttls",
         "master_user": MASTER_USER,
         "password_file": SECRET,
         "users": plan.users or None,
