@@ -49,5 +49,5 @@ class RecentFindings:
 
 def unreadable_mailboxes(store: Store) -> dict[str, Status]:
     """Those that the learner failed to read at its last try."""
-    statuses = {user: read_status(store.places, user) for user in store.places.users()}
+    statuses = {user: read_status(store.imap_state, user) for user in store.imap_state.users()}
     return {user: status for user, status in statuses.items() if status.error}

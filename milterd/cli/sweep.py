@@ -32,7 +32,7 @@ def sweep(user: str | None, sender: str, subject: str, move: bool, as_json: bool
     config = current_config()
     require_history(config)
     server, search = ImapServer(config), Search(mailbox_of(config, user), sender, subject)
-    with Filter.open(config, create=False) as spam_filter:
+    with Filter.open(config, create=move) as spam_filter:
         reports = list(sweeping.sweep(spam_filter, server, search, move=move))
     catches = [catch for report in reports for catch in report.catches]
     if as_json:

@@ -9,7 +9,7 @@ from milterd.config.schema import setting
 class HistorySettings:
     enabled: bool = setting(True, "`false` records nothing, and removes what was recorded.")
     keep_days: int = setting(14, "Days that a row is kept.", at_least=1, at_most=3650)
-    max_rows: int = setting(100_000, "Past this, the oldest rows are removed early.", at_least=10)
+    max_rows: int = setting(70_000, "Past this, the oldest rows are removed early.", at_least=10)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ _MOST_WAITING = 20_000  # while the store is down; past this the oldest are drop
 _SAVED_AT_ONCE = 2_000
 _LONGEST_TEXT = 200
 _LONGEST_ADDRESS = 320  # RFC 5321 §4.5.3.1
-_REASONS = 5
 
 
 class Note(NamedTuple):
@@ -107,5 +106,5 @@ def describe(
         filed=FLAG_HEADER in ours,
         is_verified=reading.dkim.aligned,
         checks={"dkim": reading.dkim.result} if reading.dkim.checked else {},
-        reasons=[(round(r.log_odds, 2), r.name) for r in filter.explain(reading, user).reasons[:_REASONS]],
+        reasons=[(round(log_odds, 1), text) for log_odds, text in filter.reasons(reading, verdict)],
     )
