@@ -3,6 +3,8 @@
 import ctypes
 import gc
 
+from milterd.config import Config
+from milterd.filter.method import choose_classifier
 from milterd.message.domains import registered_domain
 from milterd.message.read import read_message
 
@@ -24,8 +26,9 @@ def tune_allocator() -> None:
         mallopt(_TRIM_THRESHOLD, 4 << 20)
 
 
-def share_with_children() -> None:
+def share_with_children(config: Config) -> None:
     """Before a fork: what is loaded now is in memory once, however many processes use it."""
     registered_domain("example.org")  # the Public Suffix List
     read_message(WARM_UP)
+    choose_classifier(config)  # the starter
     gc.freeze()  # or each child's first collection would copy every page that it shares with us

@@ -31,7 +31,7 @@ class Checked:
         """By default a missing store is an error, because an empty one would hide that it was lost."""
         if not may_create:
             require_store(self.config.store)
-        return Filter.open(self.config, create=not read_only, download=False)
+        return Filter.open(self.config, create=not read_only, download=False, rules=self.rules.rules)
 
 
 def check_servable(config: Config) -> Checked:

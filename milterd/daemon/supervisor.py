@@ -181,7 +181,7 @@ class _Supervisor:
             else:
                 run_background(checked, sockets, self._metrics, meter, supervisor)
 
-        share_with_children()
+        share_with_children(config)
         private = [self._signals, self._signal_sender, *self._control, *self._asking]
         private += [child.channel for child in self._children]
         self._children.append(child := fork(role, row, config, work, private))

@@ -119,3 +119,15 @@ def test_lessons_aliases_and_rules_are_taken_up_without_a_restart(tmp_path, port
         assert probability(port) == personal
         (tmp_path / "rules" / "site.toml").write_text('[[rule]]\nname = "prize"\nphrases = ["prize"]\n')
         daemon.wait_for_log("read the changed rules")
+
+
+def test_a_worker_that_starts_while_a_rule_file_is_broken_has_the_last_good_rules(tmp_path, port):
+    (tmp_path / "rules").mkdir()
+    with trained(tmp_path, '[rules]\ndirectory = "rules"\n' + door_toml("milter", port)) as daemon:
+        before = probability(port)
+        (tmp_path / "rules" / "site.toml").write_text("[[rule]\n")
+        daemon.wait_for_log("cannot update the rules")
+        replace_children(daemon)
+        assert probability(port) == before
+        wait_for(lambda: daemon.log().count("cannot update the rules") == 2)
+        assert "store" not in daemon.log()
