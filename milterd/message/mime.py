@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from os.path import commonprefix
 
 from milterd.message import limits
 from milterd.message.headers import (
@@ -66,6 +67,7 @@ class Part:
 class _Multipart:
     content_type: str
     boundary: bytes
+    line_start: bytes  # what the delimiters of this and all enclosing multiparts start with
     attached: bool
     depth: int
     outer_namesake: "_Multipart | None"  # an enclosing multipart with the same boundary
@@ -215,7 +217,11 @@ class _Walk:
         boundary = part.parameters.get("boundary", "").rstrip().encode(errors="surrogateescape")
         while True:
             namesake = self._by_boundary.get(boundary)
-            multipart = _Multipart(part.content_type, boundary, part.attached, len(self._open), namesake)
+            starts = [b"\n--" + boundary[:70], *(outer.line_start for outer in self._open[-1:])]
+            shared = commonprefix(starts)  # noqa: RUF071 (these are no paths)
+            multipart = _Multipart(
+                part.content_type, boundary, shared, part.attached, len(self._open), namesake
+            )
             self._open.append(multipart)
             self._by_boundary[boundary] = multipart
             at = self._next_delimiter(body, len(self._raw))
@@ -246,7 +252,7 @@ class _Walk:
     def _next_delimiter(self, start: int, end: int) -> int:
         """The first line that is a delimiter of any open multipart, or is past the limit; or else `end`."""
         at = max(start - 1, 0)
-        while self._open and (at := self._raw.find(b"\n--", at, end) + 1):
+        while self._open and (at := self._raw.find(self._open[-1].line_start, at, end) + 1):
             self._splitter.lines_left -= 1
             if self._splitter.lines_left < 0 or self._delimiter(at)[0]:
                 return at

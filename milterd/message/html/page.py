@@ -3,16 +3,18 @@
 import re
 
 from milterd.message import limits
-from milterd.message.html.looks import BACKWARDS, BLANK, SEEN, look_inside, page_look
+from milterd.message.html.looks import BACKWARDS, BLANK, SEEN, Look, look_inside, page_look
 from milterd.message.html.stylesheet import style_sheet
 from milterd.message.html.tags import BLOCKS, TAG, TAGS, Element, Tag, tag_name, unescaped
-from milterd.message.html.tree import AT_HOME, ENDS_OTHERS, TABLE_PARTS, OpenElements
+from milterd.message.html.tree import AT_HOME, TABLE_PARTS, OpenElements
 from milterd.message.links import Link, parse_link
+from milterd.message.memo import Memo
 from milterd.message.text import fold
 
 _DOCTYPE = re.compile(r"(?i)\s*+<!doctype html(?:\s*+>|[^>]{0,200}\.dtd)")  # any other means quirks mode
+_STRUCTURE = BLOCKS | TABLE_PARTS | {"a", "br"}
 _TRAIT_TAGS = {"img": "image", "form": "form", "script": "script"}
-# For one message. A newsletter of 100 KB needs about a tenth of each.
+# For one message, and several times what a newsletter of 100 KB needs.
 _MOST_MARKUP = 400_000  # characters in tags that differ, and in style sheets
 _MOST_WORK = 300_000  # see `OpenElements`
 _MARKUP_OF_A_PAGE = 150
@@ -20,6 +22,7 @@ _MARKUP_OF_A_TAG = 20
 _LONGEST_REST = 1_000_000
 _LONGEST_LINK_TEXT = 300
 _OVERRIDE, _END_OF_OVERRIDE = "\u202e", "\u202c"
+_LINK_TEXTS = Memo(lambda written: fold(unescaped(written)))
 
 
 class PageReader:
@@ -41,15 +44,16 @@ class PageReader:
         pieces = TAG.split(html.replace("\0", ""), self._tags_left)
         written, texts = pieces[1::2], pieces[::2]
         self._tags_left -= len(written)
-        rest = self._without_tags(texts.pop()) if self._tags_left <= 0 else None
-        texts += [""] * (rest is not None)
+        rest = ""
+        if self._tags_left <= 0:
+            rest, texts[-1] = self._without_tags(texts[-1]), ""
         known = self._parse(written)
         page = _Page(known, bool(_DOCTYPE.match(html)))
         read = page.walk(list(map(known.__getitem__, written)), texts, self._work_left)
         self._work_left -= page.elements.work
         if read < len(written):
             self._traits.add(limits.OVER_LIMIT)
-        page.shown += " ", " ".join(texts[read + 1 :]), rest or ""
+        page.shown += " ", " ".join(texts[read + 1 :]), rest
 
         self._traits.update(trait for name, trait in _TRAIT_TAGS.items() if name in page.first)
         text = unescaped("".join(page.shown).replace(_END_OF_OVERRIDE + _OVERRIDE, ""))
@@ -76,7 +80,7 @@ class PageReader:
             else:
                 self._traits.add(limits.OVER_LIMIT)
                 name = tag_name(tag)
-                known[tag] = TAGS[name if name.lstrip("/") in ENDS_OTHERS else "!"]
+                known[tag] = TAGS[name if name.lstrip("/") in _STRUCTURE else "!"]
         return known
 
     def _without_tags(self, html: str) -> str:
@@ -90,7 +94,7 @@ class PageReader:
         outside, done = list[str](), 0
         for url, start, end in page.links[: limits.LINKS + 1 - len(self.links)]:
             text = "".join(page.shown[start:end]).strip()[:_LONGEST_LINK_TEXT]
-            if link := parse_link(url, text and fold(unescaped(text)), base):
+            if link := parse_link(url, _LINK_TEXTS[text], base):
                 self.links.append(link)
                 if text:
                     outside += *page.shown[done:start], " "
@@ -115,12 +119,9 @@ class _Page:
         sheet = None
         if "style" in self.first:
             sheet = style_sheet("\n".join(tag.content for tag in known.values() if tag.name == "style"))
-        # The start tags that need nothing but their own attributes.
-        self._unstyled = {
-            tag
-            for tag in known.values()
-            if tag.end_tag and not tag.url and tag.name != "a" and not (sheet and sheet.concerns(tag.element))
-        }
+        self._styled = (
+            {tag.element for tag in known.values() if sheet.concerns(tag.element)} if sheet else set()
+        )
         self.elements = OpenElements(page_look(has_doctype), self._root("html"), self._root("body"), sheet)
 
     def _root(self, name: str) -> Element:
@@ -129,74 +130,76 @@ class _Page:
     def walk(self, tags: list[Tag], texts: list[str], most_work: int) -> int:
         """`texts` has the text before the first tag, and after each. Returns how many tags were read.
 
-        This loop is most of what HTML costs, so the two usual cases are written out in it.
+        This loop is most of what HTML costs, so it deals with a well-formed page itself.
         """
         elements, frames, show = self.elements, self.elements.frames, self.shown.append
-        unstyled = self._unstyled
-        self._add_text(texts[0])
+        styled = self._styled
         end_tag, look, _, waiting = frames[-1]
+        self._add_text(texts[0], look)
         for number, tag in enumerate(tags, 1):
             name = tag.name
-            if name == end_tag != "/a":
+            if name == end_tag:
                 show(look.gap)
                 del frames[-1]
                 end_tag, look, _, waiting = frames[-1]
-            elif (
-                tag in unstyled
-                and not waiting
-                and (name not in AT_HOME or end_tag in AT_HOME[name])
-                and not (look.in_paragraph and name in BLOCKS)
-            ):
-                end_tag, look = tag.end_tag, look_inside(look, tag.element)
-                frames.append((end_tag, look, tag.element, waiting))
-                show(look.gap)
-            elif name != "!" or tag.url:
-                self._follow(tag)
+            elif name[0] == "/":
+                show(elements.close(name[1:]))
+                end_tag, look, _, waiting = frames[-1]
                 if elements.work > most_work:
                     return number - 1
-                end_tag, look, _, waiting = frames[-1]
+            else:
+                if (name in AT_HOME and end_tag not in AT_HOME[name]) or (
+                    look.in_paragraph and name in BLOCKS
+                ):
+                    if name in TABLE_PARTS and not look.in_table:
+                        tag = TAGS["!"]
+                    elif name != "a" or self._open_link:
+                        show(elements.make_way_for(name))
+                        end_tag, look, _, waiting = frames[-1]
+                    if elements.work > most_work:
+                        return number - 1
+                element, following = tag.element, waiting
+                if waiting or element in styled:
+                    element, following = elements.with_sheet(element, waiting)
+                    if elements.work > most_work:
+                        return number - 1
+                inside = look_inside(look, element)
+                show(inside.gap)
+                if tag.url or tag.content:
+                    self._add_extras(tag, inside)
+                if tag.end_tag:
+                    end_tag, look, waiting = tag.end_tag, inside, following
+                    frames.append((end_tag, look, tag.element, waiting))
+            if name == "/a":
+                self._end_link()
             if text := texts[number]:
                 if look.text == SEEN:
                     show(text)
                 else:
-                    self._add_text(text)
+                    self._add_text(text, look)
         self._end_link()
         return len(tags)
 
-    def _follow(self, tag: Tag) -> None:
-        elements, name = self.elements, tag.name
-        if name in ("a", "/a"):
+    def _add_extras(self, tag: Tag, look: Look) -> None:
+        """What a tag brings in itself: a link, or the text of a form control."""
+        if tag.content and tag.name != "style":
+            self._add_text(tag.content + look.gap, look)
+        if tag.url and not look.box and tag.name != "base":
             self._end_link()
-        if name[0] == "/":
-            self.shown.append(elements.close(name[1:]))
-            return
-        if name in ENDS_OTHERS:
-            if name in TABLE_PARTS and not elements.frames[-1][1].in_table:
-                return
-            self.shown.append(elements.make_way_for(name))
-        look = elements.open(tag.element, tag.end_tag)
-        self.shown.append(look.gap)
-        if tag.url and not look.box and name != "base":
-            if name == "a":
-                self._open_link = tag.url, len(self.shown)
-            else:
-                self.links.append((tag.url, len(self.shown), len(self.shown)))
-        if not tag.end_tag:
-            if tag.content and name != "style":
-                self._add_text(tag.content + look.gap)
-            elements.frames.pop()
+            self._open_link = tag.url, len(self.shown)
+            if tag.name != "a":
+                self._end_link()
 
     def _end_link(self) -> None:
         if self._open_link:
             self.links.append((*self._open_link, len(self.shown)))
             self._open_link = None
 
-    def _add_text(self, text: str) -> None:
-        fate = self.elements.frames[-1][1].text
-        if fate == SEEN:
+    def _add_text(self, text: str, look: Look) -> None:
+        if look.text == SEEN:
             self.shown.append(text)
-        elif fate == BACKWARDS:
+        elif look.text == BACKWARDS:
             self.shown += _OVERRIDE, text.replace("\n", " "), _END_OF_OVERRIDE
         else:
             self.hidden.append(text)
-            self.shown.append(" " if fate == BLANK else "")
+            self.shown.append(" " if look.text == BLANK else "")

@@ -20,9 +20,13 @@ _RAW_TEXT = "(?=[sStTiInNxX][tTcCiIeEfFoOmM])(?i:{})".format(
         for name in sorted(_RAW_NAMES)
     )
 )
-TAG = re.compile(rf"<({_RAW_TEXT}|/?[A-Za-z]{_ATTRIBUTES}|{_COMMENT}|[!?/][^>]*+)(?:(?<!>)>)?")
+# Nothing that an image's attributes say is needed, and they differ in each, so they are left out.
+TAG = re.compile(
+    rf"<({_RAW_TEXT}|(?i:img)(?=\s)|/?[A-Za-z]{_ATTRIBUTES}|{_COMMENT}|[!?/][^>]*+)"
+    rf"(?:>(?<!>>)|(?=\s)(?<=<...){_ATTRIBUTES}>?|)"
+)
 _NAME = re.compile(r"/?[A-Za-z][^\s/>]*+")
-_PLAIN_LINK = re.compile(r'a((?>\s++(?!href)[a-z-]++="[^"]*+")*+\s++)href="([^"]++)"')
+_PLAIN_LINK = re.compile(r'(?i)a((?>\s++(?!href)[a-z-]++="[^"]*+")*+\s++)href="([^"]++)"')
 _VML_SHAPE = re.compile(rf"<(v:\w++\s{_ATTRIBUTES})")
 _ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
 _REFERENCE = re.compile(r"(&(?:#[xX]?[0-9a-fA-F]++|[A-Za-z][A-Za-z0-9]{1,31}+);?)")
@@ -100,10 +104,7 @@ def tag_name(written: str) -> str:
 
 
 def _parse_tag(written: str) -> Tag:
-    # Most tags that are new differ from a known one only in an address.
-    if written.startswith("img "):
-        return TAGS["img"]
-    if link := _PLAIN_LINK.match(written):
+    if link := _PLAIN_LINK.match(written):  # a new link is mostly a known one with another address
         element = TAGS[f"a{link[1]}href {written[link.end() :]}"].element
         return Tag("a", "/a", element, _attribute_value(link[2]))
     name = tag_name(written)

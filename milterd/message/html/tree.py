@@ -26,7 +26,6 @@ _ENDS: dict[str, tuple[frozenset[str], frozenset[str]]] = {
     **dict.fromkeys(HEADINGS, (HEADINGS, _INLINE_SCOPE | FORMATTING | {"span"})),
     **{name: (frozenset({name}), _INLINE_SCOPE) for name in ("a", "option", "button")},
 }
-ENDS_OTHERS = BLOCKS | _ENDS.keys()
 # Directly inside these, a start tag ends nothing. That is nearly always so, and is quick to see.
 AT_HOME = {name: frozenset("/" + one for one in scope - ended) for name, (ended, scope) in _ENDS.items()}
 _MOST_REOPENED = 8
@@ -40,17 +39,15 @@ class OpenElements:
         self.work = 0
         self._sheet = sheet
         self._styled: dict[tuple[Element, Waiting], tuple[Element, Waiting]] = {}
-        self.open(html, "")
-        self.open(body, "")
+        self._open(html, "")
+        self._open(body, "")
 
-    def open(self, element: Element, end_tag: str) -> Look:
+    def _open(self, element: Element, end_tag: str) -> None:
         _, look, _, waiting = self.frames[-1]
-        styled, waiting = self._with_sheet(element, waiting)
-        look = look_inside(look, styled)
-        self.frames.append((end_tag, look, element, waiting))
-        return look
+        styled, waiting = self.with_sheet(element, waiting)
+        self.frames.append((end_tag, look_inside(look, styled), element, waiting))
 
-    def _with_sheet(self, element: Element, waiting: Waiting) -> tuple[Element, Waiting]:
+    def with_sheet(self, element: Element, waiting: Waiting) -> tuple[Element, Waiting]:
         """The element with what the style sheet says of it, and the rules that wait for its children."""
         if not self._sheet or not (waiting or self._sheet.concerns(element)):
             return element, waiting
@@ -72,8 +69,6 @@ class OpenElements:
 
     def close(self, name: str) -> str:
         """Follow an end tag, and return the gap that it leaves."""
-        if self.frames[-1][0][1:] == name:
-            return self.frames.pop()[1].gap
         in_table = name == "table" or name in TABLE_PARTS
         scope = _TABLE if in_table else _SCOPE if name in _SPECIAL or name in FORMATTING else _INLINE_SCOPE
         if at := self._find(HEADINGS if name in HEADINGS else {name}, scope, innermost=True):
@@ -100,5 +95,5 @@ class OpenElements:
             reopened = [frame for frame in inside if frame[2].name in lasting][-_MOST_REOPENED:]
             self.work += 4 * len(reopened)
             for end_tag, _, element, _ in reopened:
-                self.open(element, end_tag)
+                self._open(element, end_tag)
         return look.gap
