@@ -21,7 +21,7 @@ from milterd.store.copy import remove_partial_copies
 
 log = structlog.get_logger()
 
-FIRST_EXPIRY_SECONDS = 300
+FIRST_EXPIRY_SECONDS = 30  # soon, because after an upgrade it also weighs the lessons again
 EXPIRY_SECONDS = 3600
 
 _RETRY_SECONDS = 10

@@ -97,7 +97,7 @@ class SqliteDatabase(Database):
 
     def require_unclaimed(self) -> None:
         tables = self.query("SELECT name FROM sqlite_master")
-        if tables and ("ledger",) not in tables:
+        if tables and not {("meta",), ("ledger",)}.issubset(tables):
             raise StoreError(f"{self.name}: this database belongs to another program")
 
     def prepare(self) -> None:

@@ -111,7 +111,7 @@ def test_a_milter_loads_what_mail_needs_before_any_comes_and_no_library_that_it_
     daemon.start(env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     daemon.kill()
     imported = {line.rpartition("|")[2].strip() for line in daemon.log().splitlines()}
-    assert imported & {"publicsuffixlist", "dns", "prometheus_client", "imapclient"} == {"publicsuffixlist"}
+    assert imported & {"publicsuffixlist", "flask", "prometheus_client", "imapclient"} == {"publicsuffixlist"}
 
 
 def test_no_child_outlives_a_killed_supervisor(tmp_path, port):

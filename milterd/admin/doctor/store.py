@@ -66,7 +66,8 @@ def _check_contents(config: Config, store: Store) -> Iterator[Finding]:
     census = store.ledger.census()
     ham, spam = (sum(number for _, taught, _, number, _ in census if taught is label) for label in Label)
     text = f"{name}: {spam:,} spam and {ham:,} ham"
-    if ham and spam:
+    has_starter = config.bayes.starter and config.bayes.method == "default"
+    if ham and (spam or has_starter):
         yield Finding("ok", "store", f"{text}, in {store.database.size() / 1e6:,.1f} MB")
     else:
         yield Finding("advice", "store", f"{text}, so it is untrained and nothing is flagged", _teach(config))
