@@ -81,4 +81,4 @@ def _end_with_parent() -> None:
 def _read_chunk(chunk: list[bytes]) -> list[Reading]:
     """The text stays behind: its features stand for it."""
     readings = map(_read, chunk)
-    return [replace(one, message=replace(one.message, text="", links=[])) for one in readings]
+    return [replace(one, message=replace(one.message, raw=b"", text="", links=[])) for one in readings]

@@ -218,7 +218,7 @@ class _Walk:
         while True:
             namesake = self._by_boundary.get(boundary)
             starts = [b"\n--" + boundary[:70], *(outer.line_start for outer in self._open[-1:])]
-            shared = commonprefix(starts)  # noqa: RUF071 (these are no paths)
+            shared = commonprefix(starts) or b""  # noqa: RUF071 (these are no paths)
             multipart = _Multipart(
                 part.content_type, boundary, shared, part.attached, len(self._open), namesake
             )

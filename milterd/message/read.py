@@ -39,6 +39,7 @@ class Message:
     `subject` and `text` are folded. `text` is what the recipient sees, in that order: attachments come last.
     """
 
+    raw: bytes
     all_headers: list[Header]
     headers: list[Header]
     first_headers: dict[str, str]
@@ -73,6 +74,7 @@ def read_message(raw: bytes) -> Message:
     name, address = parse_address(fields.get("from", ""))
     text, links = read_body(parts, splitter.passed_over, traits)
     return Message(
+        raw=raw,
         all_headers=all_headers,
         headers=headers,
         first_headers=first,
