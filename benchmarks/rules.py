@@ -15,13 +15,13 @@ from pathlib import Path
 import click
 
 from benchmarks.generate import KINDS, generate
-from milterd.checks.dkim.result import DkimResult
+from milterd.checks import Result, Results
 from milterd.config.rules import RuleSettings
 from milterd.features.rules import RuleSet, load_rules
 from milterd.message.read import Message, read_message
 from milterd.message.sources import read_index
 
-_UNSIGNED = DkimResult("none")
+_UNSIGNED = Results(dkim=Result("none"))
 
 
 def invented_rules(count: int, words: list[str]) -> RuleSet:

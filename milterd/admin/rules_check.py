@@ -6,7 +6,7 @@ from email.message import EmailMessage
 from pathlib import Path
 
 from milterd.checks.alignment import domain_of, is_aligned
-from milterd.checks.dkim.result import DkimResult
+from milterd.checks.results import Result, Results
 from milterd.config.rules import RuleSettings, ascii_domain
 from milterd.errors import ConfigError
 from milterd.features.rules import RuleSet
@@ -47,9 +47,7 @@ def failed_examples(rules: RuleSet, among: Iterable[Definition]) -> Iterator[str
             for number, example in enumerate(examples, 1):
                 where = f"{rule.where}: {key} {number}"
                 message = read_message(_compose(example, where))
-                fired = {
-                    rule_key(found.name) for found in rules.match(message, _dkim_result(example, message))
-                }
+                fired = {rule_key(found.name) for found in rules.match(message, _results(example, message))}
                 if (rule_key(rule.name) in fired) != must_fire:
                     yield f"{where} {'does not fire' if must_fire else 'fires'} it: {_in_short(example)}"
 
@@ -78,11 +76,14 @@ def _compose(example: Example, where: str) -> bytes:
     return "".join(f"{line.strip()}\n" for line in lines).encode() + body.as_bytes()
 
 
-def _dkim_result(example: Example, message: Message) -> DkimResult:
-    if not example.signed_by:
-        return DkimResult(example.dkim)
-    domain = ascii_domain(example.signed_by)
-    return DkimResult("pass", domain, is_aligned(domain, domain_of(message.sender[1])))
+def _results(example: Example, message: Message) -> Results:
+    author, signer = domain_of(message.sender[1]), ascii_domain(example.signed_by)
+    return Results(
+        {name.lower(): Result(word.lower()) for name, word in example.check.items()},
+        dkim=Result("pass", signer, is_aligned(signer, author)) if signer else Result(example.dkim),
+        spf=Result(example.spf, author, aligned=True),
+        dmarc=Result(example.dmarc),
+    )
 
 
 def _in_short(example: Example) -> str:

@@ -1,4 +1,7 @@
-"""Who sent a message: the envelope and the message in, results out."""
+"""Who sent a message: the envelope and the message in, results out.
+
+`checker` runs the checks. It is not imported here, so that those who only read results load no DNS library.
+"""
 
 from milterd.checks.checker import Checker
 from milterd.checks.envelope import Envelope

@@ -1,8 +1,7 @@
 """What the checks found out about one message. Every check answers in the same shape."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
-
-from milterd.checks.dkim.result import UNCHECKED, DkimResult
 
 
 class Result(NamedTuple):
@@ -42,13 +41,37 @@ class Results(dict[str, Result]):
             return self["dmarc"].word == "pass"
         return self["dkim"].vouches or self["spf"].vouches
 
-    def words(self) -> dict[str, str]:
-        return {name: result.word for name, result in self.items()}
+    @property
+    def is_disowned(self) -> bool:
+        """Whether it fails DMARC under a policy of quarantine or reject."""
+        return self["dmarc"].detail in ("quarantine", "reject")
 
     @property
-    def dkim(self) -> DkimResult:
-        found = self["dkim"]
-        return DkimResult(found.word, found.domain, found.vouches) if found.word else UNCHECKED
+    def look_forged(self) -> bool:
+        return self.is_disowned or self["own-domain"].word == "fail"
+
+    @property
+    def speak_against_from(self) -> bool:
+        """Whether From's domain has a way to prove its mail, and this message fails it."""
+        spf = self["spf"]
+        fails = "fail" in (self["dmarc"].word, self["own-domain"].word)
+        return fails or (spf.aligned and spf.word in ("fail", "softfail") and not self.is_authenticated)
+
+    @property
+    def is_own(self) -> bool:
+        return self["route"].word == "own"
+
+    @property
+    def is_indirect(self) -> bool:
+        """Whether it came through something that breaks SPF and DKIM. See `route.py`."""
+        return self["route"].word in ("private", "list", "forwarder", "relay")
+
+    def settle(self, checks: Iterable[str]) -> bool:
+        """Whether each of these checks has evidence."""
+        return all(self[name].is_evidence for name in checks)
+
+    def words(self) -> dict[str, str]:
+        return {name: result.word for name, result in self.items()}
 
 
 NO_RESULTS = Results()

@@ -1,4 +1,4 @@
-"""How a message that SPF and DKIM do not vouch for came here: something on the way may have broken both.
+"""How a message that SPF does not vouch for came here: something on the way may have broken SPF and DKIM.
 
     private    the client is on a private network, so it is a gateway that nobody has named
     list       a mailing list that proves its own domain
@@ -38,12 +38,14 @@ class RouteCheck:
 
 async def _judge(address: Address, claim: str, received: list[str], inquiry: Inquiry) -> Result:
     dkim, spf = await inquiry.result_of("dkim"), await inquiry.result_of("spf")
-    if dkim.vouches or spf.vouches:
+    if spf.vouches or (dkim.vouches and spf.word not in ("fail", "softfail")):
         return NOT_CHECKED
     network = str(address if address.version == 4 else ipaddress.ip_network((address, 64), strict=False))
     if is_private(address):
         return Result("private", network)
-    if claim and (proof := next((one for one in (spf, dkim) if one.word == "pass"), None)):
+    if claim and (
+        proof := next((one for one in (spf, dkim) if one.word == "pass" and not one.aligned), None)
+    ):
         return Result(claim, registered_domain(proof.domain))
     carrier = registered_domain(spf.domain) if spf.word == "pass" else network
     has_hops = dkim.word == "fail" or any(hop and hop.address != address for hop in map(read_hop, received))

@@ -11,6 +11,7 @@ from milterd.cli.options import PATH, current_config, json_option, mailbox_of, u
 from milterd.cli.terminal import print_json, print_table, printable, warn
 from milterd.config import Config
 from milterd.errors import MilterdError
+from milterd.features.sender_marks import title_of
 from milterd.filter import Explanation, Filter, Reason
 from milterd.message.sources import Unreadable, mail_in
 
@@ -49,15 +50,19 @@ def explain(user: str | None, as_json: bool, top: int, file: Path) -> None:
 
 
 def _as_json(result: Explanation) -> dict[str, object]:
-    verdict, listed = result.verdict, result.verdict.listed
+    verdict, listed, results = result.verdict, result.verdict.listed, result.results
     return {
         "probability": verdict.probability,
         "log_odds": verdict.log_odds,
         "flagged": verdict.flagged,
         "rules": result.rules,
-        "dkim": result.dkim.result,
-        "dkim_domain": result.dkim.domain or None,
-        "dkim_aligned": result.dkim.aligned,
+        "decided_by": verdict.decided_by,
+        "reason": verdict.reason or None,
+        "ignored": verdict.ignored or None,
+        **{name: results[name].word or "none" for name in ("dkim", "spf", "dmarc")},
+        "dkim_domain": results["dkim"].domain or None,
+        "dkim_aligned": results["dkim"].vouches,
+        "checks": {name: found._asdict() for name, found in results.items()},
         "list": listed and {"allowed": listed.allowed, "entry": listed.entry, "owner": listed.owner},
         "prior": probability(result.prior),
         "prior_log_odds": result.prior,
@@ -70,13 +75,15 @@ def _print(result: Explanation, config: Config, top: int) -> None:
     click.echo(
         f"Spam probability {verdict.probability:.4f}: {'flagged' if verdict.flagged else 'not flagged'}"
     )
-    if listed := verdict.listed:
-        kind = "allow" if listed.allowed else "deny"
-        click.echo(
-            printable(f"Decided by {listed.entry} on the {kind} list of {listed.owner or 'the site'}.")
-        )
-    signer = f" by {result.dkim.domain}" if result.dkim.domain else ""
-    click.echo(printable(f"DKIM: {result.dkim.result if result.dkim.checked else 'not verified'}{signer}"))
+    if verdict.reason:
+        click.echo(printable(f"Decided by {verdict.decided_by}: {verdict.reason}."))
+    if verdict.ignored:
+        click.echo(printable(f"{verdict.ignored}."))
+    if "dkim" not in result.results:
+        click.echo("DKIM: not verified")
+    for name, (word, domain, _, detail) in result.results.items():
+        words = word, f"({detail})" if detail else "", f"for {domain}" if domain else ""
+        click.echo(printable(f"{title_of(name)}: {' '.join(filter(None, words))}"))
     click.echo(printable(f"Rules fired: {', '.join(result.rules) or 'none'}"))
     if not result.reasons:
         return

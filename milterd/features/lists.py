@@ -1,16 +1,15 @@
-"""Allow and deny lists: the senders whose mail is decided without Bayes.
+"""Allow and deny lists: the senders whose mail is decided without the classifier.
 
-A user's lists come before the site's. Within one owner's lists the most exact entry decides, and deny wins
-a tie. Anyone can write any From, so an allow entry counts only when a DKIM signature vouches for it.
+A user's lists come before the site's, and within one owner's lists the most exact entry decides. Anyone can
+write any From, so an entry in `allow` counts only when DKIM or SPF proves it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from milterd.checks.alignment import domain_of, is_aligned
-from milterd.checks.dkim.result import DkimResult
-from milterd.config.rules import ListSettings, SenderList, ascii_domain, sender_entry
-from milterd.message.read import Message
+from milterd.checks.alignment import domain_of
+from milterd.config.rules import sender_entry
 
 _MOST_LABELS = 127  # RFC 1035 §2.3.4: a name of 255 bytes holds no more
 
@@ -22,43 +21,41 @@ class ListDecision:
     owner: str | None  # None: the site
 
 
+class Listing(NamedTuple):
+    decision: ListDecision | None = None
+    #: An allow entry that would have decided, had From been proved.
+    ignored: ListDecision | None = None
+
+
+_UNLISTED = Listing()
+
+
 class SenderLists:
-    def __init__(self, settings: ListSettings) -> None:
-        self._allow: dict[str | None, set[str]] = {}
-        self._deny: dict[str | None, set[str]] = {}
-        self._add(None, settings)
-        for user, lists in settings.users.items():
-            self._add(user.strip().lower(), lists)
+    def __init__(self, lists: Iterable[tuple[str | None, object]]) -> None:
+        """Owners, each with settings that hold the three lists. If an entry comes twice, the later holds."""
+        self._owners: dict[str | None, dict[str, str]] = {}
+        for owner, own in lists:
+            for kind in ("allow", "allow_unverified", "deny"):
+                for entry in getattr(own, kind):
+                    self._owners.setdefault(owner, {})[sender_entry(entry)] = kind
 
-    def _add(self, owner: str | None, lists: SenderList) -> None:
-        if lists.allow or lists.deny:
-            self._allow.setdefault(owner, set()).update(map(sender_entry, lists.allow))
-            self._deny.setdefault(owner, set()).update(map(sender_entry, lists.deny))
-
-    def decide(self, message: Message, dkim: DkimResult, user: str | None) -> ListDecision | None:
+    def look_up(self, address: str, is_authenticated: bool, user: str | None) -> Listing:
+        ignored = None
         for owner in (user, None) if user else (None,):
-            if owner not in self._deny:
-                continue
-            address = message.sender[1]
-            for entry in _entries_covering(address):
-                if entry in self._deny[owner]:
-                    return ListDecision(False, entry, owner)
-                # Aligned to the very address that is looked up, however else the From header could be read.
-                if (
-                    entry in self._allow[owner]
-                    and dkim.aligned
-                    and is_aligned(dkim.domain, domain_of(address))
-                ):
-                    return ListDecision(True, entry, owner)
-        return None
+            kinds = self._owners.get(owner, {})
+            for entry in filter(kinds.__contains__, _entries_covering(address)) if kinds else ():
+                decision = ListDecision(kinds[entry] != "deny", entry, owner)
+                if is_authenticated or kinds[entry] != "allow":
+                    return Listing(decision, None if decision.allowed else ignored)
+                ignored = ignored or decision
+        return Listing(None, ignored) if ignored else _UNLISTED
 
 
 def _entries_covering(address: str) -> Iterator[str]:
-    """The address, its domain, and each domain above that."""
-    local, at, domain = address.rpartition("@")
-    if at:
-        domain = ascii_domain(domain)
+    """The most exact first: the address, that name at the domains above it, and then the domains."""
+    if domain := domain_of(address):
+        local, labels = address.rpartition("@")[0], domain.split(".")[-_MOST_LABELS:]
+        domains = [".".join(labels[start:]) for start in range(len(labels))]
         yield f"{local}@{domain}"
-        labels = domain.split(".")[-_MOST_LABELS:]
-        for start in range(len(labels)):
-            yield ".".join(labels[start:])
+        yield from (f"{local}@*.{above}" for above in domains)
+        yield from domains

@@ -20,7 +20,7 @@ _NOTED_AGAIN_SECONDS = 24 * 3600
 
 
 class Carriers:
-    """Only `refresh` and `note_rescue` touch the store."""
+    """`annotated` and `watch` are for the path of mail, and never touch the store."""
 
     def __init__(self, store: Store) -> None:
         self._table = CarrierTable(store.database)
@@ -36,8 +36,13 @@ class Carriers:
             return Results(results, route=Result("relay", route.domain))
         return results
 
-    def watch(self, route: Result, author: str) -> None:
-        """Call it for mail that fails as a forgery would, and whose content is good."""
+    def watch(self, results: Results, author: str) -> None:
+        """Call it for mail whose content is good."""
+        route = results["route"]
+        # A signature that holds where SPF fails shows a relay too, and before any mail is flagged.
+        is_relayed = route.word in ("direct", "relay") and results["dkim"].vouches
+        if not (route.word and (results.look_forged or is_relayed)):
+            return
         if len(self._domains) + len(self._noted) > _MOST_WATCHED:
             self._domains, self._noted = {}, {}
         if route.word != "direct":
@@ -52,17 +57,23 @@ class Carriers:
     def note_rescue(self, carrier: str) -> None:
         self._table.note([("rescued", carrier)], int(time.time()))
 
-    def refresh(self) -> None:
-        """Share what was noticed with the other workers, and with `doctor`."""
-        if saving := list(self._unsaved.copy()):
-            self._table.note(saving, int(time.time()))
-            for _ in saving:
-                self._unsaved.popleft()
-        stored = self._table.of_kind("relay")
-        self._relays = {*stored, *(carrier for kind, carrier in self._unsaved.copy() if kind == "relay")}
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._unsaved)
 
-    def expire(self, now: float) -> None:
-        self._table.drop_before(int(now - KEEP_SECONDS))
+    def save(self, store: Store) -> None:
+        """Share what was noticed with other workers, and with `doctor`. After a StoreError, it waits."""
+        saving = list(self._unsaved.copy())
+        CarrierTable(store.database).note(saving, int(time.time()))
+        for _ in saving:
+            self._unsaved.popleft()
+
+    def refresh(self) -> None:
+        unsaved = [carrier for kind, carrier in self._unsaved.copy() if kind == "relay"]
+        self._relays = {*unsaved, *self._table.of_kind("relay")}
+
+    def expire(self) -> None:
+        self._table.drop_before(int(time.time() - KEEP_SECONDS))
 
     def _note(self, kind: str, carrier: str) -> None:
         if self._noted.get((kind, carrier), 0) < time.time() - _NOTED_AGAIN_SECONDS:

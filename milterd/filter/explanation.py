@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from milterd.checks.dkim.result import DkimResult
+from milterd.checks.results import Results
 from milterd.classifier import FIELD_SHIFT, Field, Mark
 from milterd.classifier.interface import Classifier, Score
 from milterd.classifier.models import SiteModel
-from milterd.features.extractor import DKIM_CHECK, SOURCE_OF_FIELD, Extractor, describe_dkim
+from milterd.features.extractor import SOURCE_OF_FIELD, Extractor
 from milterd.features.rules import Rule
+from milterd.features.sender_marks import SIGNS, result_marks
 from milterd.filter.verdict import Reading, Verdict
 
 _MOST_NAMED_KEYS = 500
@@ -28,13 +29,13 @@ class Reason(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """The prior and the reasons add up to the log-odds, unless a list decided."""
+    """The prior and the reasons add up to the log-odds, unless a step of the policy decided."""
 
     verdict: Verdict
     prior: float
     reasons: list[Reason]
     rules: list[str]
-    dkim: DkimResult
+    results: Results
 
 
 class RuleWorth(NamedTuple):
@@ -69,9 +70,11 @@ def explanation(
             score.correction,
         ),
     ]
-    reasons = [reason for reason in reasons if reason.log_odds or reason.source in ("rules", "dkim")]
+    reasons = [
+        reason for reason in reasons if reason.log_odds or reason.source in ("rules", "dkim", "senders")
+    ]
     reasons.sort(key=lambda reason: (reason.source == "other", -abs(reason.log_odds)))
-    return Explanation(verdict, score.prior, reasons, [rule.name for rule in reading.rules], reading.dkim)
+    return Explanation(verdict, score.prior, reasons, [rule.name for rule in reading.rules], reading.results)
 
 
 def _key_reasons(extractor: Extractor, reading: Reading, score: Score, sites: Score) -> Iterator[Reason]:
@@ -83,7 +86,7 @@ def _key_reasons(extractor: Extractor, reading: Reading, score: Score, sites: Sc
     ranked = ranked[~meaning[ranked]]
     named, rest = ranked[:_MOST_NAMED_KEYS], ranked[_MOST_NAMED_KEYS:]
     keys = reading.features.keys[named].tolist()
-    names = extractor.layout(reading.message, reading.dkim).names(set(keys))
+    names = extractor.layout(reading.message, reading.results).names(set(keys))
     for key, at in zip(keys, named, strict=True):
         source = SOURCE_OF_FIELD[key >> FIELD_SHIFT]
         yield Reason(source, names[key], terms.item(at), own.item(at), score.emphases.item(at))
@@ -92,10 +95,12 @@ def _key_reasons(extractor: Extractor, reading: Reading, score: Score, sites: Sc
 
 def _mark_reasons(extractor: Extractor, reading: Reading, score: Score, sites: Score) -> Iterator[Reason]:
     rule_names = {rule.fingerprint: rule.name for rule in extractor.rules.rules}
+    of_sender = {one.mark: one for one in (*SIGNS, *result_marks(reading.results))}
     everyones = sites.marks | sites.absent_marks
     for mark, term in (score.marks | score.absent_marks).items():
         fired = "fired" if mark in score.marks else "did not fire"
         source, name = "rules", f"the rule {rule_names.get(mark.check)} {fired}"
-        if mark.check == DKIM_CHECK:
-            source, name = "dkim", f"the DKIM result is {describe_dkim(reading.dkim)}"
+        if mark in of_sender:
+            _, text, source = of_sender[mark]
+            name = f"{'' if mark in score.marks else 'not so: '}{text[0].lower()}{text[1:]}"
         yield Reason(source, name, term, term - everyones[mark], likelihoods=score.likelihoods.get(mark))

@@ -1,41 +1,46 @@
 """The filter: it joins the reader, the features, the classifier and the store."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
-from milterd.checks.dkim.result import UNCHECKED, DkimResult
-from milterd.checks.dkim.verifier import verify_now
-from milterd.classifier import Label, Mark, probability
+from milterd.checks import NO_RESULTS, Results
+from milterd.classifier import Features, Label
 from milterd.classifier.interface import Score
 from milterd.classifier.lesson import Behaviour, Lesson, Origin
 from milterd.config import Config
 from milterd.config.scoring import StoreSettings
 from milterd.features.extractor import Extractor, load_embedder
-from milterd.features.lists import SenderLists
 from milterd.features.rules import RuleSet, load_rules, rule_files_state
 from milterd.filter.explanation import Explanation, RuleWorth, explanation, worth
 from milterd.filter.housekeeping import Housekeeping
 from milterd.filter.memory import LiveModels
 from milterd.filter.method import choose_classifier
-from milterd.filter.reasons import PlainReason, strongest_reasons
+from milterd.filter.reasons import PlainReason, plain_reasons
+from milterd.filter.senders import Senders
 from milterd.filter.stamp import STAMP_HEADER, Stamp, read_stamp, write_stamp
 from milterd.filter.teacher import Example, Outcome, Progress, Teacher, quietly
 from milterd.filter.verdict import Reading, Verdict
 from milterd.message.read import Message, read_message
 from milterd.store import Store
 
+if TYPE_CHECKING:
+    from milterd.checks.checker import Checker
+
 PROBABILITY_HEADER = "X-Spam-Probability"
 FLAG_HEADER = "X-Spam-Flag"
+#: In place of the flag, for a user who wants spam marked and left in the inbox.
+MARK_HEADER = "X-Milterd-Spam"
 
-_LISTED_LOG_ODDS = 40.0
 _MODELS_LOADED_A_REFRESH = 100
 
 
 def own_headers(config: Config) -> frozenset[str]:
     """The lower-case names to remove from arriving mail. Beside another filter, the flag is that filter's."""
-    names = (PROBABILITY_HEADER, STAMP_HEADER, *([FLAG_HEADER] if config.bayes.flag else []))
+    names = (PROBABILITY_HEADER, STAMP_HEADER, MARK_HEADER, *([FLAG_HEADER] if config.bayes.flag else []))
     return frozenset(name.lower() for name in names)
 
 
@@ -54,11 +59,11 @@ class Filter:
         self._rule_files = None if rules else rule_files_state(config.rules)
         embedder = load_embedder(config.features, download=download)
         self._extractor = Extractor(config.features.sources, rules or load_rules(config.rules), embedder)
-        self._lists = SenderLists(config.lists)
         self._classifier = choose_classifier(config)
         self.store = Store.open(store, create=create)
         try:
             self._memory = LiveModels(self.store, self._classifier, config.store.personal_memory_mb * 2**20)
+            self.senders = Senders(config, self.store)
         except BaseException:
             self.store.close()
             raise
@@ -97,39 +102,40 @@ class Filter:
 
     # Scoring
 
-    def read(self, raw: bytes, dkim: DkimResult | None = None) -> Reading:
-        """With no `dkim`, the result in a valid stamp counts, or else none does."""
-        message = read_message(raw)
-        dkim = dkim or self._stamped_dkim(message) or UNCHECKED
-        return Reading(message, dkim, *self._extractor.extract(message, dkim))
+    def read(self, mail: bytes | Message, results: Results | None = None) -> Reading:
+        """With no `results` of the checks, those in a valid stamp count, or else none do."""
+        message = mail if isinstance(mail, Message) else read_message(mail)
+        if results is None:
+            results = self._stamped_results(message) or NO_RESULTS
+        results = self.senders.carriers.annotated(results)
+        return Reading(message, results, *self._extractor.extract(message, results))
 
     def read_and_verify(self, raw: bytes) -> Reading:
         """Like `read`, but mail with no stamp has its signatures verified, which may ask the DNS."""
         message = read_message(raw)
-        dkim = self._stamped_dkim(message) or verify_now(self.config.dkim, raw)
-        return Reading(message, dkim, *self._extractor.extract(message, dkim))
+        results = self._stamped_results(message)
+        if results is None and self.config.dkim.verify:
+            results = self._checker.check_saved(message, raw)
+        return self.read(message, results or NO_RESULTS)
 
     def score(self, mail: bytes | Reading, user: str | None = None) -> Verdict:
         """From memory alone, if `is_loaded(user)`."""
         reading = self._reading(mail)
-        if listed := self._lists.decide(reading.message, reading.dkim, user):
-            odds = -_LISTED_LOG_ODDS if listed.allowed else _LISTED_LOG_ODDS
-            return Verdict(float(not listed.allowed), odds, not listed.allowed, listed)
-        score = self._classify(reading, user)
-        chance = probability(score.log_odds)
-        return Verdict(chance, score.log_odds, chance > self.config.bayes.threshold, score=score)
+        sender = self.senders.acquaintance(reading, user)
+        score = self._classify(reading, self.senders.features(reading, sender), user)
+        return self.senders.verdict(reading, user, sender, score)
 
     def reasons(self, reading: Reading, verdict: Verdict) -> list[PlainReason]:
-        """The classifier's few strongest, for people."""
-        names = {Mark(rule.fingerprint): rule.description or rule.name for rule in reading.rules}
-        return strongest_reasons(verdict.score, reading.features.keys, names) if verdict.score else []
+        """The few strongest, for people."""
+        return plain_reasons(reading, verdict)
 
     def headers(self, reading: Reading, verdict: Verdict) -> list[tuple[str, str]]:
         flagged = verdict.flagged and self.config.bayes.flag
+        is_filed = flagged and verdict.is_filed
         return [
             (PROBABILITY_HEADER, f"{verdict.probability:.4f}"),
-            *([(FLAG_HEADER, "YES")] if flagged else []),
-            (STAMP_HEADER, write_stamp(self.store.secret, reading.identity, flagged, reading.dkim)),
+            *([(FLAG_HEADER if is_filed else MARK_HEADER, "YES")] if flagged else []),
+            (STAMP_HEADER, write_stamp(self.store.secret, reading.identity, is_filed, reading.results)),
         ]
 
     def stamp(self, reading: Reading) -> Stamp | None:
@@ -139,8 +145,9 @@ class Filter:
     def explain(self, mail: bytes | Reading, user: str | None = None) -> Explanation:
         reading = self._reading(mail)
         verdict = self.score(reading, user)
-        score = verdict.score or self._classify(reading, user)
-        return explanation(self._extractor, reading, verdict, score, self._classify(reading, None))
+        features = self._features(reading, user)
+        score, sites = (self._classify(reading, features, model) for model in (user, None))
+        return explanation(self._extractor, reading, verdict, score, sites)
 
     def rule_worth(self) -> list[RuleWorth]:
         with self._memory.lock:
@@ -158,14 +165,18 @@ class Filter:
     # Keeping up
 
     def is_loaded(self, user: str | None) -> bool:
-        return not user or self._memory.models.is_loaded(user)
+        return not user or (
+            self._memory.models.is_loaded(user) and self.senders.correspondents.is_loaded(user)
+        )
 
     def load(self, user: str) -> None:
         self._memory.load(user)
+        self.senders.correspondents.load(user)
 
     def refresh(self) -> None:
         """Catch up with what other processes have learned. If this fails, the old counts go on serving."""
         self._memory.catch_up()
+        self.senders.refresh()
         self._memory.load_some(_MODELS_LOADED_A_REFRESH)
 
     def reload_rules(self) -> bool:
@@ -182,7 +193,11 @@ class Filter:
     def learn(
         self, mail: bytes | Reading, label: Label, user: str | None = None, origin: Origin = Origin.TRAINING
     ) -> Outcome:
-        return self._learn(self._reading(mail), Label(label), user or "", origin)
+        reading = self._reading(mail)
+        outcome = self._learn(reading, Label(label), user or "", origin)
+        if user and origin is Origin.CORRECTION:
+            self.senders.note_move(reading, user, Label(label))
+        return outcome
 
     def observe(
         self, mail: bytes | Reading, user: str, behaviour: Behaviour, origin: Origin = Origin.SETTLED
@@ -219,6 +234,7 @@ class Filter:
 
     def expire(self) -> int:
         """Drop old lessons and tallies, and make a replay that is owed. Returns how many lessons went."""
+        self.senders.carriers.expire()
         return self._housekeeping.expire()
 
     def replay(self, progress: Progress = quietly) -> int:
@@ -230,22 +246,29 @@ class Filter:
         return self._housekeeping.erase(user)
 
     def _learn(self, reading: Reading, known: Label | Behaviour, user: str, origin: Origin) -> Outcome:
-        example = Example(reading.identity, reading.features, known)
+        example = Example(reading.identity, self._features(reading, user), known)
         return self._teacher.learn(example, user, origin, lambda: self._look_up(reading))
 
     def _reading(self, mail: bytes | Reading) -> Reading:
         return mail if isinstance(mail, Reading) else self.read(mail)
 
-    def _stamped_dkim(self, message: Message) -> DkimResult | None:
+    def _stamped_results(self, message: Message) -> Results | None:
         stamp = read_stamp(self.store.secret, message)
-        return stamp.dkim if stamp else None
+        return stamp.results if stamp else None
 
-    def _classify(self, reading: Reading, user: str | None) -> Score:
+    def _features(self, reading: Reading, user: str | None) -> Features:
+        return self.senders.features(reading, self.senders.acquaintance(reading, user))
+
+    @cached_property
+    def _checker(self) -> "Checker":
+        from milterd.checks.checker import Checker  # most commands need no DNS library
+
+        return Checker(dataclasses.replace(self.config, blocklist=()))
+
+    def _classify(self, reading: Reading, features: Features, user: str | None) -> Score:
         own = self._memory.load(user) if user else None
         with self._memory.lock:
-            return self._classifier.score(
-                self._memory.models.site, own, reading.features, self._look_up(reading)
-            )
+            return self._classifier.score(self._memory.models.site, own, features, self._look_up(reading))
 
     def _look_up(self, reading: Reading) -> Any:
         models = self._memory.models

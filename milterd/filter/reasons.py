@@ -7,6 +7,8 @@ import numpy as np
 
 from milterd.classifier import FIELD_SHIFT, Field, Keys, Mark
 from milterd.classifier.interface import Score
+from milterd.features.sender_marks import SIGNS, result_marks
+from milterd.filter.verdict import DECIDED_LOG_ODDS, Reading, Verdict
 
 _MOST = 5
 _LEAST_LOG_ODDS = 0.3
@@ -25,6 +27,15 @@ _PHRASES = [(f"{words} good mail", f"{words} spam") for words in _GROUPS.values(
 class PlainReason(NamedTuple):
     log_odds: float  # toward spam
     text: str
+
+
+def plain_reasons(reading: Reading, verdict: Verdict) -> list[PlainReason]:
+    """The policy's one reason, or else the classifier's few strongest."""
+    if verdict.reason:
+        return [PlainReason(DECIDED_LOG_ODDS if verdict.flagged else -DECIDED_LOG_ODDS, verdict.reason)]
+    names = {Mark(rule.fingerprint): rule.description or rule.name for rule in reading.rules}
+    names.update((one.mark, one.text) for one in (*SIGNS, *result_marks(reading.results)))
+    return strongest_reasons(verdict.score, reading.features.keys, names) if verdict.score else []
 
 
 def strongest_reasons(score: Score, keys: Keys, mark_names: Mapping[Mark, str]) -> list[PlainReason]:

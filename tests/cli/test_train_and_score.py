@@ -82,7 +82,7 @@ def test_explain_names_the_list_that_decided_and_prints_mail_as_text(command, tm
     write_folder(tmp_path / "ham", [message()])
     command("train", "--spam", "spam", "--ham", "ham")
     shown = command("explain", "--top", "99", "spam").stdout
-    assert "Decided by example.net on the deny list of the site." in shown
+    assert "Decided by deny: example.net is on the site's deny list." in shown
     assert "\\x1b" in shown
     assert shown.replace("\n", "").isprintable()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from milterd.checks.dkim.result import UNCHECKED, DkimResult
+from milterd.checks import NO_RESULTS, Result, Results
 from milterd.config.rules import RuleSettings
 from milterd.config.scoring import FeatureSettings
 from milterd.features.extractor import Extractor
@@ -11,7 +11,7 @@ from tests.rigs.mail import message
 EXTRACTOR = Extractor(FeatureSettings().sources, load_rules(RuleSettings()), None)
 
 
-def features(raw, dkim=UNCHECKED):
+def features(raw, dkim=NO_RESULTS):
     found, _ = EXTRACTOR.extract(read_message(raw), dkim)
     return found.keys.tolist(), found.marks, found.checks
 
@@ -27,5 +27,5 @@ def test_long_words_that_start_alike_are_told_apart():
 
 
 def test_a_dns_failure_is_no_more_evidence_than_no_look_up():
-    assert features(message(), DkimResult("temperror")) == features(message())
-    assert features(message(), DkimResult("fail")) != features(message())
+    assert features(message(), Results(dkim=Result("temperror"))) == features(message())
+    assert features(message(), Results(dkim=Result("fail"))) != features(message())

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from milterd.checks.dkim.result import UNCHECKED, DkimResult
+from milterd.checks import NO_RESULTS, Result, Results
 from milterd.config.rules import RuleSettings
 from milterd.errors import ConfigError
 from milterd.filter import Filter, Label, Outcome
@@ -69,6 +69,6 @@ def test_broken_rules_leave_the_old_set_in_force(site):
 
 def test_a_dkim_result_seen_only_on_corrections_is_no_evidence(site):
     for _, raw in stream(9, seed=6):
-        site.learn(site.read(raw, DkimResult("none")), Label.SPAM)
-    results = (UNCHECKED, DkimResult("none"), DkimResult("temperror"))
+        site.learn(site.read(raw, Results(dkim=Result("none"))), Label.SPAM)
+    results = (NO_RESULTS, Results(dkim=Result("none")), Results(dkim=Result("temperror")))
     assert len({site.score(site.read(PROBE, result)) for result in results}) == 1

@@ -1,15 +1,9 @@
-"""What verification found out about one message."""
+"""The old names, until their last users have moved to `Results`."""
 
-from dataclasses import dataclass
+from milterd.checks.results import NO_RESULTS, Result, Results
 
-
-@dataclass(frozen=True)
-class DkimResult:
-    result: str  # a word of RFC 8601 §2.7.1
-    domain: str = ""  # the signing domain, when it passed
-    aligned: bool = False  # whether that domain vouches for From
-    checked: bool = True
+UNCHECKED = NO_RESULTS
 
 
-# No verification was made, which is no evidence either way.
-UNCHECKED = DkimResult("none", checked=False)
+def DkimResult(word: str, domain: str = "", aligned: bool = False) -> Results:  # noqa: N802
+    return Results(dkim=Result(word, domain, aligned))

@@ -6,11 +6,11 @@ The cost follows the message and what is found in it, not the number of things l
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from operator import attrgetter, or_
 
-from milterd.checks.dkim.result import DkimResult
+from milterd.checks.results import Results
 from milterd.config.rules import domain_entry
 from milterd.config.schema import did_you_mean
 from milterd.errors import ConfigError
@@ -24,6 +24,7 @@ from milterd.message.text import fold
 # The keys that hold patterns for links and attachments, and the attribute that each searches.
 LINK_PATTERNS = {"link_host": "host", "link_path": "path", "link_url": "url", "link_text": "shown"}
 ATTACHMENT_PATTERNS = {"attachment_name": "name", "attachment_type": "content_type"}
+RAN = ""  # stands for any result of a check
 _FOLDED = ("text", "subject", "link_text")
 
 
@@ -73,7 +74,7 @@ class Evidence:
         self._phrase_bits = 0
         self._headers: defaultdict[str, int] = defaultdict(int)
         self._traits: defaultdict[str, int] = defaultdict(int)
-        self._dkim: defaultdict[str, int] = defaultdict(int)
+        self._results: defaultdict[tuple[str, str | bool], int] = defaultdict(int)
         self._link_domains = _Domains()
         self._signing_domains = _Domains()
         self._sizes = {"characters": _Thresholds(), "links": _Thresholds()}
@@ -93,8 +94,6 @@ class Evidence:
             self._link_domains.add(item, bits)
         elif key == "dkim_domain":
             self._signing_domains.add(item, bits)
-        elif key == "dkim":
-            self._dkim[item] |= bits
         else:
             if key in _FOLDED:
                 _check_folded(item)
@@ -104,6 +103,11 @@ class Evidence:
         name = _header_name(name)
         self._headers[name] |= 0
         _set_for(self._header_patterns, name).add_written(pattern, bits)
+
+    def look_for_result(self, check: str, outcomes: Iterable[str | bool], bits: int) -> None:
+        """An outcome is a result's word, or whether the result vouches for From."""
+        for outcome in outcomes:
+            self._results[check, outcome] |= bits
 
     def look_for_size(self, of: str, at_least: int, bits: int) -> None:
         self._sizes[of].bits[at_least] |= bits
@@ -120,7 +124,7 @@ class Evidence:
             (test, self._traits[name]) for name, test in DISGUISES.items() if name in self._traits
         ]
 
-    def gather(self, message: Message, dkim: DkimResult) -> int:
+    def gather(self, message: Message, results: Results) -> int:
         found = self._sizes["characters"].reached(len(message.text))
         found |= self._sizes["links"].reached(len(message.links))
         if text := self._patterns.get("text"):
@@ -142,10 +146,11 @@ class Evidence:
         for test, bits in self._disguises:
             if test(message):
                 found |= bits
-        if dkim.checked:
-            found |= self._dkim.get("checked", 0) | self._dkim.get(dkim.result, 0)
-            found |= self._dkim.get("aligned" if dkim.aligned else "unaligned", 0)
-            found |= self._signing_domains.covering(dkim.domain) if self._signing_domains else 0
+        for check, result in results.items():
+            for outcome in (RAN, result.word, result.vouches):
+                found |= self._results.get((check, outcome), 0)
+        if self._signing_domains:
+            found |= self._signing_domains.covering(results["dkim"].domain)
         return found
 
     def in_links(self, links: Sequence[Link]) -> int:

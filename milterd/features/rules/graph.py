@@ -17,8 +17,16 @@ class Rule:
     name: str
     description: str
     fingerprint: int  # 63 bits that change when its meaning does, so that old counts are not inherited
-    needs_dkim: bool  # it never fires on mail that was not verified
+    needs: frozenset[str]  # it never fires on mail that these checks did not run on
     definition: Definition = field(compare=False, repr=False)
+
+    @property
+    def needs_dkim(self) -> bool:  # until its last user has moved to `needs`
+        return bool(self.needs)
+
+    @property
+    def action(self) -> str | None:
+        return self.definition.action
 
 
 def resolve(definitions: Mapping[str, Definition]) -> dict[str, Rule]:
@@ -34,9 +42,8 @@ def resolve(definitions: Mapping[str, Definition]) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
     for key in order:
         rule = definitions[key]
-        asks_dkim = bool(rule.dkim or rule.dkim_domain) or rule.dkim_aligned is not None
-        needs_dkim = asks_dkim or any(rules[other].needs_dkim for other in references[key])
-        rules[key] = Rule(rule.name, rule.description, _fingerprint(rule, rules), needs_dkim, rule)
+        needs = frozenset(rule.checks_asked()).union(*(rules[other].needs for other in references[key]))
+        rules[key] = Rule(rule.name, rule.description, _fingerprint(rule, rules), needs, rule)
     return rules
 
 
@@ -56,7 +63,7 @@ def _fingerprint(rule: Definition, earlier: Mapping[str, Rule]) -> int:
             meaning[key] = sorted({earlier[rule_key(name)].fingerprint for name in value})
         elif key == "phrases":
             meaning[key] = sorted(set(map(fold, value)))
-        elif key == "header":
+        elif key in ("header", "check"):
             meaning[key] = sorted((name.lower(), sorted(set(patterns))) for name, patterns in value.items())
         else:
             meaning[key] = sorted(set(value)) if isinstance(value, tuple) else value

@@ -8,11 +8,15 @@ from typing import Any, Literal
 from milterd.config.schema import required, setting
 
 DkimWord = Literal["pass", "fail", "none", "neutral", "policy", "temperror", "permerror"]
+SpfWord = Literal["pass", "fail", "softfail", "none", "neutral", "temperror", "permerror"]
+DmarcWord = Literal["pass", "fail", "none", "temperror", "permerror"]
 Strings = tuple[str, ...]
 
 EXAMPLE_KEYS = ("fires_on", "not_on")
 REFERENCE_KEYS = ("all", "any", "none")
-_NOT_CONDITIONS = ("name", "description", "enabled", *EXAMPLE_KEYS, "where")
+#: These have keys of their own. Any check can be asked about as `check.NAME`.
+NAMED_CHECKS = ("dkim", "spf", "dmarc")
+_NOT_CONDITIONS = ("name", "description", "enabled", "action", *EXAMPLE_KEYS, "where")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,9 @@ class Example:
     file: Path | None = setting(None, "A saved message, in place of all the above.")
     dkim: DkimWord = setting("none", "The DKIM result.")
     signed_by: str = setting("", "The domain of a signature that passed.")
+    spf: SpfWord = setting("none", "The SPF result, for From's domain.")
+    dmarc: DmarcWord = setting("none", "The DMARC result.")
+    check: Mapping[str, str] = field(default_factory=dict, metadata={"doc": "Other checks' results."})
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Definition:
     name: str = required("What `explain` calls it, and other rules too.")
     description: str = setting("", "What it means, in a line.")
     enabled: bool = setting(True, "Whether it is a feature. Other rules can build on it either way.")
+    action: Literal["flag", "pass"] | None = setting(None, "Decide the message, in place of the classifier.")
 
     phrases: Strings = setting((), "Whole words in the subject or the text.")
     text: Strings = setting((), "Patterns in the text.")
@@ -62,6 +70,10 @@ class Definition:
     dkim: tuple[DkimWord, ...] = setting((), "The DKIM result is one of these.")
     dkim_domain: Strings = setting((), "A signature of one of these domains passed.")
     dkim_aligned: bool | None = setting(None, "Whether a signature vouches for From.")
+    spf: tuple[SpfWord, ...] = setting((), "The SPF result is one of these.")
+    spf_aligned: bool | None = setting(None, "Whether SPF vouches for From.")
+    dmarc: tuple[DmarcWord, ...] = setting((), "The DMARC result is one of these.")
+    check: Mapping[str, Strings] = field(default_factory=dict, metadata={"doc": "Results by check."})
 
     all: Strings = setting((), "All of these rules fire.")
     any: Strings = setting((), "One of these rules fires.")
@@ -85,6 +97,11 @@ class Definition:
             for key, value in vars(self).items()
             if value not in (None, (), {}) and key not in _NOT_CONDITIONS
         }
+
+    def checks_asked(self) -> set[str]:
+        """The checks on the sender whose results its own keys ask about."""
+        named = {key.partition("_")[0] for key in self.conditions()} & set(NAMED_CHECKS)
+        return named | {name.lower() for name in self.check}
 
 
 def rule_key(name: str) -> str:

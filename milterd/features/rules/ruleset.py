@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from milterd.checks.dkim.result import DkimResult
+from milterd.checks.results import Results
 from milterd.errors import ConfigError
-from milterd.features.rules.evidence import ATTACHMENT_PATTERNS, LINK_PATTERNS, Evidence
+from milterd.features.rules.evidence import ATTACHMENT_PATTERNS, LINK_PATTERNS, RAN, Evidence
 from milterd.features.rules.graph import Rule, resolve
-from milterd.features.rules.language import Definition, rule_key
+from milterd.features.rules.language import NAMED_CHECKS, Definition, rule_key
 from milterd.message.read import Message
 
 _LINK_KEYS = (*LINK_PATTERNS, "link_domain")
@@ -49,8 +49,8 @@ class RuleSet:
         self._always_awake = sum(step.wake for step in self._steps if not step.needs)
         self._evidence.compile()
 
-    def match(self, message: Message, dkim: DkimResult) -> list[Rule]:
-        state = self._evidence.gather(message, dkim) | self._always_awake
+    def match(self, message: Message, results: Results) -> list[Rule]:
+        state = self._evidence.gather(message, results) | self._always_awake
         awake = state & self._all_rules
         fired = []
         by_link: set[int] = set()
@@ -93,8 +93,8 @@ class RuleSet:
             step.one_link = 0
         if step.one_attachment.bit_count() == 1:
             step.one_attachment = 0
-        if step.rule.needs_dkim:
-            self._evidence.look_for("dkim", "checked", self._need(step))
+        for check in step.rule.needs:
+            self._evidence.look_for_result(check, [RAN], self._need(step))
 
     def _plan_condition(self, step: _Step, key: str, value: Any) -> None:
         if key == "all":
@@ -113,8 +113,11 @@ class RuleSet:
             self._evidence.look_for_size(key.removeprefix("min_"), value, self._need(step))
         elif key.startswith("max_"):
             self._evidence.look_for_size(key.removeprefix("max_"), value + 1, self._veto(step))
-        elif key == "dkim_aligned":
-            self._evidence.look_for("dkim", "aligned" if value else "unaligned", self._need(step))
+        elif key.endswith("_aligned"):
+            self._evidence.look_for_result(key.removesuffix("_aligned"), [value], self._need(step))
+        elif key in (*NAMED_CHECKS, "check"):
+            for check, words in value.items() if key == "check" else [(key, value)]:
+                self._evidence.look_for_result(check.lower(), map(str.lower, words), self._need(step))
         else:
             bits = self._veto(step) if key == "header_absent" else self._need(step)
             for item in value:

@@ -44,7 +44,7 @@ class Decider:
 
     def decide(self, message: Message, results: Results, is_own: bool) -> list[Decision]:
         filter = self.filter
-        reading = filter.read(message.raw, results.dkim)
+        reading = filter.read(message, results)
         if is_self_test(message):
             verdict = dataclasses.replace(filter.score(reading), flagged=True)
             return [Decision("flagged", verdict=verdict, headers=filter.headers(reading, verdict))] * len(
@@ -86,11 +86,15 @@ class Decider:
             if rulings[-1][0] == "passed":
                 break
         site = self._for_user(reading, is_own, None)
-        mildest = min(rulings or [site], key=lambda ruling: _MILDEST_FIRST.index(ruling[0]))
-        return site if site[0] == mildest[0] else mildest
+        mildest = min(rulings or [site], key=_severity)
+        return site if _severity(site) == _severity(mildest) else mildest
+
+
+def _severity(ruling: tuple[Outcome, Verdict, str | None]) -> tuple[int, bool]:
+    return _MILDEST_FIRST.index(ruling[0]), ruling[1].flagged and ruling[1].is_filed
 
 
 def _outcome(verdict: Verdict, reject_above: float | None) -> Outcome:
-    if reject_above is not None and verdict.probability > reject_above:
+    if reject_above is not None and verdict.may_reject and verdict.probability > reject_above:
         return "rejected"
     return "flagged" if verdict.flagged else "passed"

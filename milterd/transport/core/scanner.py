@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import structlog
 
 from milterd.addresses import Mailboxes
-from milterd.checks import Checker
+from milterd.checks.checker import Checker
 from milterd.config import Config
 from milterd.config.serving import Listener
 from milterd.errors import cause_of
@@ -91,7 +91,9 @@ class Scanner:
             self._tallies.extend([(now, mailbox, outcome) for mailbox in mailboxes or ("",)])
             self.recorder.add(note, mailboxes, outcome, arrival.queue_id)
         if verdict:
-            details.update(probability=round(verdict.probability, 4), model=user or "site")
+            details.update(
+                verdict.log_fields, probability=round(verdict.probability, 4), model=user or "site"
+            )
         if is_own:
             details["own"] = True
         log.info(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from milterd.checks.dkim.result import UNCHECKED
+from milterd.checks import NO_RESULTS
 from milterd.config.rules import RuleSettings
 from milterd.errors import ConfigError
 from milterd.features.rules import load_rules, rule_files_state
@@ -25,7 +25,7 @@ def load(tmp_path):
 
 
 def fired(rules, text):
-    return {rule.name for rule in rules.match(read_message(f"\n{text}".encode()), UNCHECKED)}
+    return {rule.name for rule in rules.match(read_message(f"\n{text}".encode()), NO_RESULTS)}
 
 
 def fingerprint(rules, name):

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import re2
 
-from milterd.checks.dkim.result import UNCHECKED, DkimResult
+from milterd.checks import NO_RESULTS, Result, Results
 from milterd.config.rules import RuleSettings
 from milterd.errors import MilterdError
 from milterd.features.rules import load_rules
 from milterd.message.read import read_message
 
-UNSIGNED = DkimResult("none")
+UNSIGNED = Results(dkim=Result("none"))
 
 
 @pytest.fixture
@@ -203,10 +203,10 @@ def test_dkim_rules_and_those_built_on_them_are_silent_on_unverified_mail(load):
         bank="dkim_domain = 'bank.example'",
         stranger="none = 'bank'",
     )
-    assert all(rule.needs_dkim for rule in rules.rules)
-    assert fired(rules, dkim=UNCHECKED) == set()
+    assert all(rule.needs == {"dkim"} for rule in rules.rules)
+    assert fired(rules, dkim=NO_RESULTS) == set()
     assert fired(rules, dkim=UNSIGNED) == {"unsigned", "unaligned", "stranger"}
-    assert fired(rules, dkim=DkimResult("pass", "mail.bank.example", aligned=True)) == {"bank"}
+    assert fired(rules, dkim=Results(dkim=Result("pass", "mail.bank.example", aligned=True))) == {"bank"}
 
 
 def test_a_pattern_that_would_backtrack_for_ever_finishes(load):
