@@ -27,11 +27,12 @@ def correct(filter: Filter, server: MailServer, copy: Copy, label: Label) -> boo
     return is_misplaced
 
 
-def teach_site(filter: Filter, server: MailServer, copy: Copy) -> None:
-    """Learn it as spam for everyone, as `milterd train --spam` would. Nothing is moved."""
+def teach_site(filter: Filter, server: MailServer, copy: Copy) -> bool:
+    """Learn it as spam for everyone, as `milterd train --spam` would. Returns whether it is now flagged."""
     with server.open(copy.mailbox) as mailbox:
         found = _find(mailbox, copy)
     filter.learn(found.raw, Label.SPAM)
+    return filter.score(found.raw).flagged
 
 
 def _find(mailbox: Mailbox, copy: Copy) -> Found:

@@ -57,16 +57,19 @@ def campaign(name: str, choice: str) -> Response:
     """Make the whole site flag mail like this one, and go on to the sweep."""
     copy, page = reachable_copy(name), url_for("mail.message", name=name)
     try:
-        if choice == "teach":
-            teach_site(site().current_filter(), site().mail_server(), copy)
-            notice = "The site's filter has learned that this is spam."
-        else:
-            notice = (
-                f"{add_sender(site().config, site().store, '', copy, 'deny').text} is blocked for everyone."
+        if choice == "block":
+            entry = add_sender(site().config, site().store, "", copy, "deny")
+            return go_back(
+                url_for(".sweep_page", q=copy.details.sender), f"{entry.text} is blocked for everyone."
+            )
+        if teach_site(site().current_filter(), site().mail_server(), copy):
+            return go_back(
+                url_for(".sweep_page"), "The site's filter has learned it, and now flags such mail."
             )
     except MilterdError as error:
         return failure(page, copy, error)
-    return go_back(url_for(".sweep_page", q=copy.details.sender if choice == "block" else None), notice)
+    notice = "Learned, but that is not yet enough to flag it. Teach another copy, or block the sender."
+    return go_back(url_for(".history", q=copy.details.subject), notice)
 
 
 @routes.route("/sweep", methods=["GET", "POST"])
