@@ -173,6 +173,18 @@ def test_the_test_message_of_doctor_is_flagged_though_it_is_the_sites_own(site):
     assert values_of("X-Spam-Flag", site.receive(ALICE, mark)) == ["YES"]
 
 
+def test_an_application_may_relay_through_localhost(site):
+    assert send(site.port, letter(), ["friend@example.com"]) == [250]
+
+
+def test_the_stamp_holds_when_postfix_adds_missing_headers(site, trained):
+    mark = uuid.uuid4().hex.encode()
+    assert send(site.port, b"Subject: Bare\r\n\r\n%s\r\n" % mark, source=STRANGER) == [250]
+    copy = site.receive(ALICE, mark)
+    assert values_of("Message-ID", copy)
+    assert trained.stamp(trained.read(copy))
+
+
 def test_unknown_recipients_and_relaying_are_refused_at_rcpt(site):
     with connect(site.port, STRANGER) as client:
         client.mail("")
