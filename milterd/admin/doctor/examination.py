@@ -13,21 +13,17 @@ from milterd.admin.doctor.doors import check_doors
 from milterd.admin.doctor.dovecot import check_dovecot
 from milterd.admin.doctor.finding import Finding
 from milterd.admin.doctor.imap import check_imap
-from milterd.admin.doctor.inputs import (
-    check_dns,
-    check_embeddings,
-    check_lists,
-    check_rules,
-)
+from milterd.admin.doctor.inputs import check_embeddings, check_rules
 from milterd.admin.doctor.permissions import check_permissions
 from milterd.admin.doctor.postfix import check_postfix
+from milterd.admin.doctor.senders import check_senders
 from milterd.admin.doctor.store import check_store
 from milterd.config import load_config
 from milterd.errors import MilterdError
 
 _CHECKS = (
-    check_rules, check_aliases, check_lists, check_embeddings, check_store, check_permissions,
-    check_doors, check_postfix, check_dovecot, check_certificates, check_dns, check_imap,
+    check_rules, check_aliases, check_embeddings, check_store, check_permissions,
+    check_doors, check_postfix, check_dovecot, check_certificates, check_senders, check_imap,
 )  # fmt: skip
 
 
