@@ -110,4 +110,4 @@ def test_a_signature_of_the_strictest_form_verifies():
         raw = dns.publish(Signer("example.net")).sign(raw, "simple/simple")
         with serving(listener_for("milter"), filter, config) as door:
             stamp = ask_milter(door.listener.address.port, milter_packets(raw))["X-Milterd-Stamp"]
-        assert filter.read(f"X-Milterd-Stamp: {stamp}\r\n".encode() + raw).dkim.result == "pass"
+        assert filter.read(f"X-Milterd-Stamp: {stamp}\r\n".encode() + raw).results["dkim"].word == "pass"

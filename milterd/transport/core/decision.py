@@ -30,6 +30,15 @@ class Decision(NamedTuple):
     note: Note | None = None
 
 
+class _Ruling(NamedTuple):
+    outcome: Outcome
+    verdict: Verdict
+    user: str | None
+
+    def severity(self) -> tuple[int, bool]:
+        return _MILDEST_FIRST.index(self.outcome), self.verdict.flagged and self.verdict.is_filed
+
+
 @dataclass(slots=True)
 class Decider:
     """For one message."""
@@ -42,59 +51,41 @@ class Decider:
     unloaded: Collection[str]
     reject_above: float | None
 
-    def decide(self, message: Message, results: Results, is_own: bool) -> list[Decision]:
-        filter = self.filter
-        reading = filter.read(message, results)
+    def decide(self, message: Message, results: Results) -> list[Decision]:
+        reading = self.filter.read(message, results)
         if is_self_test(message):
-            verdict = dataclasses.replace(filter.score(reading), flagged=True)
-            return [Decision("flagged", verdict=verdict, headers=filter.headers(reading, verdict))] * len(
-                self.copies
-            )
-        decisions = []
-        for mailboxes in self.copies:
-            if len(mailboxes) == 1:
-                outcome, verdict, user = self._for_user(reading, is_own, *mailboxes)
-            else:
-                outcome, verdict, user = self._for_all(reading, is_own, mailboxes)
-            headers = filter.headers(reading, verdict)
-            # One recipient's reasons are not for the others to read.
-            note = self.recorder.note(
-                filter, reading, verdict, user if len(mailboxes) == 1 else None, headers
-            )
-            decisions.append(Decision(outcome, mailboxes, verdict, user, is_own, headers, note))
-        return decisions
+            verdict = dataclasses.replace(self.filter.score(reading), flagged=True)
+            headers = self.filter.headers(reading, verdict)
+            return [Decision("flagged", verdict=verdict, headers=headers) for _ in self.copies]
+        return [self._for_copy(reading, mailboxes) for mailboxes in self.copies]
 
-    def _for_user(
-        self, reading: Reading, is_own: bool, user: str | None
-    ) -> tuple[Outcome, Verdict, str | None]:
+    def _for_copy(self, reading: Reading, mailboxes: Collection[str]) -> Decision:
+        is_shared = len(mailboxes) != 1
+        outcome, verdict, user = (
+            self._mildest(reading, mailboxes) if is_shared else self._rule(reading, *mailboxes)
+        )
+        headers = self.filter.headers(reading, verdict)
+        # One recipient's reasons are not for the others to read.
+        note = self.recorder.note(self.filter, reading, verdict, None if is_shared else user, headers)
+        return Decision(outcome, mailboxes, verdict, user, reading.results.is_own, headers, note)
+
+    def _rule(self, reading: Reading, user: str | None) -> _Ruling:
         user = None if user in self.unloaded else user
         verdict = self.filter.score(reading, user)
-        if is_own:
-            return "passed", dataclasses.replace(verdict, flagged=False), user
-        return _outcome(verdict, self.reject_above), verdict, user
+        if self.reject_above is not None and verdict.may_reject and verdict.probability > self.reject_above:
+            return _Ruling("rejected", verdict, user)
+        return _Ruling("flagged" if verdict.flagged else "passed", verdict, user)
 
-    def _for_all(
-        self, reading: Reading, is_own: bool, mailboxes: Collection[str]
-    ) -> tuple[Outcome, Verdict, str | None]:
-        """A copy that several share is flagged or rejected only if it would be for each of them.
+    def _mildest(self, reading: Reading, mailboxes: Collection[str]) -> _Ruling:
+        """A copy that several share is flagged, filed or rejected only if it would be for each of them.
 
         Where the site's model agrees, its verdict stands, so that the header tells nothing of any one user.
         """
         rulings = []
         for user in sorted(mailboxes):
-            rulings.append(self._for_user(reading, is_own, user))
-            if rulings[-1][0] == "passed":
+            rulings.append(self._rule(reading, user))
+            if rulings[-1].outcome == "passed":
                 break
-        site = self._for_user(reading, is_own, None)
-        mildest = min(rulings or [site], key=_severity)
-        return site if _severity(site) == _severity(mildest) else mildest
-
-
-def _severity(ruling: tuple[Outcome, Verdict, str | None]) -> tuple[int, bool]:
-    return _MILDEST_FIRST.index(ruling[0]), ruling[1].flagged and ruling[1].is_filed
-
-
-def _outcome(verdict: Verdict, reject_above: float | None) -> Outcome:
-    if reject_above is not None and verdict.may_reject and verdict.probability > reject_above:
-        return "rejected"
-    return "flagged" if verdict.flagged else "passed"
+        site = self._rule(reading, None)
+        mildest = min(rulings or [site], key=_Ruling.severity)
+        return site if site.severity() == mildest.severity() else mildest

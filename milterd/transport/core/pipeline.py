@@ -2,7 +2,9 @@
 
 import asyncio
 
-from milterd.checks import Checker, Envelope, Inquiry
+from milterd.checks import Envelope
+from milterd.checks.checker import Checker
+from milterd.checks.inquiry import Inquiry
 from milterd.config import Config
 from milterd.message.read import Message, read_message
 from milterd.transport.core.arrival import Arrival, OwnMail
@@ -28,29 +30,29 @@ class Pipeline:
         weight = size + _BYTES_A_MAILBOX * (sum(map(len, decider.copies)) - 1)
         slots, client = self._slots, arrival.client or arrival.sender
         if not self._is_always_slow and not slots.are_needed(weight):
-            message, inquiry, is_own = slots.on_loop(weight, self._parse, spool, arrival, size)
+            message, inquiry = slots.on_loop(weight, self._parse, spool, arrival, size)
             results = await self._checker.check(inquiry)
             if not slots.are_needed(weight):  # one answer from the DNS may have woken many messages
-                return slots.on_loop(weight, decider.decide, message, results, is_own)
+                return slots.on_loop(weight, decider.decide, message, results)
         else:
             async with slots.slot(client, weight):
-                message, inquiry, is_own = await slots.in_thread(self._parse, spool, arrival, size)
+                message, inquiry = await slots.in_thread(self._parse, spool, arrival, size)
                 checking = asyncio.create_task(self._checker.check(inquiry))
                 await asyncio.sleep(0)
                 if checking.done():
-                    return await slots.in_thread(decider.decide, message, checking.result(), is_own)
+                    return await slots.in_thread(decider.decide, message, checking.result())
             del message  # waiting for the DNS holds neither a slot nor a large message
             results = await checking
         async with slots.slot(client, weight):
             message = await slots.in_thread(lambda: read_message(spool.start(size)))
-            return await slots.in_thread(decider.decide, message, results, is_own)
+            return await slots.in_thread(decider.decide, message, results)
 
-    def _parse(self, spool: Spool, arrival: Arrival, size: int) -> tuple[Message, Inquiry, bool]:
+    def _parse(self, spool: Spool, arrival: Arrival, size: int) -> tuple[Message, Inquiry]:
         raw = spool.start(size)
         message = read_message(raw)
         is_own = self._own_mail.includes(arrival, message.all_headers)
         envelope = Envelope(arrival.client, arrival.helo, _bare(arrival.sender), is_own)
-        return message, self._checker.prepare(envelope, message, raw if size == spool.size else None), is_own
+        return message, self._checker.prepare(envelope, message, raw if size == spool.size else None)
 
 
 def _bare(path: str) -> str | None:
