@@ -7,6 +7,7 @@ import pytest
 from milterd.config import Config
 from milterd.config.scoring import StoreSettings
 from milterd.filter import Filter, Label, Origin
+from milterd.store.history import Search
 from tests.rigs.dns import DnsStub, Signer
 from tests.rigs.doors import (
     ALICE,
@@ -14,6 +15,7 @@ from tests.rigs.doors import (
     CAROL,
     MILTER_HELLO,
     OFFLINE,
+    SENDER,
     ask_milter,
     letter,
     listener_for,
@@ -51,22 +53,52 @@ def test_the_sites_score_stands_in_for_a_model_that_cannot_be_loaded(cold, dispu
     assert added["X-Spam-Probability"] == f"{cold.score(disputed).probability:.4f}"
 
 
-@pytest.mark.parametrize("reject_above", [None, 0.9])
-def test_a_shared_copy_is_stopped_only_if_it_would_be_for_everyone(spam, reject_above):
-    crowd = [f"a{number}@example.org" for number in range(300)]
-    with (
-        Filter.scratch(OFFLINE) as filter,
-        serving(listener_for("milter", reject_above=reject_above), filter) as door,
-    ):
+@pytest.fixture
+def site(spam):
+    """A filter that takes `spam` for spam."""
+    with Filter.scratch(OFFLINE) as filter:
         for n in range(60):
             filter.learn(spam + b"%d" % n, Label.SPAM)
             filter.learn(letter(b"Minutes of meeting %d" % n), Label.HAM)
-        filter.learn(spam, Label.HAM, BOB, Origin.CORRECTION)
+        yield filter
+
+
+@pytest.mark.parametrize("reject_above", [None, 0.9])
+@pytest.mark.parametrize("wish", ["rescue", "allow entry", "threshold"])
+def test_a_shared_copy_is_stopped_only_if_it_would_be_for_everyone(site, spam, reject_above, wish):
+    if wish == "rescue":
+        site.learn(spam, Label.HAM, BOB, Origin.CORRECTION)
+    elif wish == "allow entry":
+        site.store.preferences.put_entry(BOB, SENDER, "allow_unverified")
+    else:
+        site.store.preferences.put_settings(BOB, threshold=1, files_spam=True)
+    site.refresh()
+    crowd = [f"a{number}@example.org" for number in range(300)]
+    with serving(listener_for("milter", reject_above=reject_above), site) as door:
         port = door.listener.address.port
         stopped = ask_milter(port, milter_packets(spam, [*crowd, CAROL]))
-        rescued = ask_milter(port, milter_packets(spam, [*crowd, BOB]))
+        wanted = ask_milter(port, milter_packets(spam, [*crowd, BOB]))
     assert ("reply" if reject_above else "X-Spam-Flag") in stopped
-    assert rescued.keys() == {"X-Spam-Probability", "X-Milterd-Stamp"}
+    assert wanted.keys() == {"X-Spam-Probability", "X-Milterd-Stamp"}
+
+
+def test_a_shared_copy_is_only_marked_if_one_recipient_wants_spam_left_in_the_inbox(site, spam):
+    site.store.preferences.put_settings(BOB, threshold=None, files_spam=False)
+    site.refresh()
+    with serving(listener_for("milter"), site) as door:
+        added = ask_milter(door.listener.address.port, milter_packets(spam, [ALICE, BOB]))
+    assert added.keys() == {"X-Spam-Probability", "X-Milterd-Spam", "X-Milterd-Stamp"}
+
+
+def test_the_history_of_a_shared_copy_does_not_tell_who_wanted_it_or_why(site, spam):
+    site.learn(spam, Label.HAM, BOB, Origin.CORRECTION)
+    with serving(listener_for("milter"), site) as door:
+        ask_milter(door.listener.address.port, milter_packets(spam, [ALICE, BOB]))
+    door.scanner.recorder.save(site.store)
+    copies = site.store.history.search(Search(), 10)
+    assert sorted(copy.mailbox for copy in copies) == [ALICE, BOB]
+    assert all("several people" in text for copy in copies for _, text in copy.details.reasons)
+    assert copies[0].details.reasons
 
 
 LARGE = letter(b"filler\r\n" * 40_000)
