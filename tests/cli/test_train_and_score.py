@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.rigs.mail import campaign, message, stream, write_folder
+from tests.rigs.mail import campaign, message, multipart, stream, write_folder
 
 TEXTBOOK = """
 [rules]
@@ -64,6 +64,14 @@ def test_a_corpus_is_trained_past_its_unreadable_messages_and_forgotten(command,
     assert probability(command, mail[0][1]) > 0.9
     assert command("forget", "c/data").stdout == "30 forgotten\n"
     assert probability(command, mail[0][1]) == 0.5
+
+
+def test_train_attached_learns_what_was_forwarded_and_not_the_forward(command, tmp_path):
+    forward = multipart("\nIs this spam?", f"Content-Type: message/rfc822\n\n{campaign('promo').decode()}")
+    write_folder(tmp_path / "reports", [forward, message("Nothing attached.")])
+    done = command("train", "--attached", "--spam", "reports")
+    assert done.stdout == "1 spam and 0 ham: 1 learned, 1 unreadable\n"
+    assert "already known" in command("train", "--spam", "-", stdin=campaign("promo").decode()).stdout
 
 
 def test_a_user_is_the_same_however_the_address_is_written(command, tmp_path):

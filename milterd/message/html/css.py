@@ -60,12 +60,12 @@ def _read_style(style: str) -> tuple[Facts, Facts]:
     if "'" in style or '"' in style or "url(" in style:
         style = _QUOTED.sub("()", style)
     if "!" not in style:
-        return (*chain.from_iterable(map(_facts, style.split(";"))),), ()
-    ordinary: list[Fact] = []
-    important: list[Fact] = []
+        return (*dict(chain.from_iterable(map(_facts, style.split(";")))).items(),), ()
+    ordinary: dict[str, Any] = {}
+    important: dict[str, Any] = {}
     for declaration in style.split(";"):
-        (important if "!" in declaration else ordinary).extend(_facts(declaration))
-    return tuple(ordinary), tuple(important)
+        (important if "!" in declaration else ordinary).update(_facts(declaration))
+    return tuple(ordinary.items()), tuple(important.items())
 
 
 def _read_declaration(declaration: str) -> Facts:

@@ -46,7 +46,7 @@ class StyleSheet:
         self._first_steps: defaultdict[str, list[Rule]] = defaultdict(list)
         for place, (selectors, style, certain) in enumerate(_blocks(css)):
             ordinary, important = STYLES[style]
-            for selector in selectors.split(",") if ordinary or important else ():
+            for selector in dict.fromkeys(selectors.split(",")) if ordinary or important else ():
                 self._add(selector, place, ordinary, important, certain)
 
     def concerns(self, element: Element) -> bool:
