@@ -64,7 +64,7 @@ def time_recording(spam_filter: Filter, mail: list[bytes]) -> list[tuple[str, No
         verdict = spam_filter.score(reading, user)
         headers = spam_filter.headers(reading, verdict)
         outcome, started = "flagged" if verdict.flagged else "passed", time.process_time()
-        note = recorder.note(spam_filter, reading, verdict, user, headers)
+        note = recorder.make_note(spam_filter, reading, verdict, headers)
         recorder.add(note, [user], outcome, f"{number:011X}")
         noted = time.process_time()
         if number % 500 == 0 or number == len(mail):  # half a second of a busy worker

@@ -57,7 +57,7 @@ def check_message(filter: Filter, raw: bytes, mailbox: str | None) -> Copy:
     """The row that this message would get if it came now. Nothing is recorded."""
     reading = filter.read_and_verify(raw)
     verdict = filter.score(reading, mailbox)
-    details = describe(filter, reading, verdict, mailbox, filter.headers(reading, verdict))
+    details = describe(filter, reading, verdict, filter.headers(reading, verdict))
     return Copy(0, mailbox or "", "flagged" if verdict.flagged else "passed", reading.identity, details)
 
 
@@ -84,7 +84,8 @@ def as_json(copy: Copy) -> dict[str, object]:
         "outcome": copy.outcome,
         "probability": details.probability,
         "checks": details.checks,
-        "policy": details.policy,
+        "decided_by": details.decided_by,
+        "ignored": details.ignored,
         "reasons": [{"log_odds": log_odds, "text": text} for log_odds, text in details.reasons],
         "action": copy.action,
     }

@@ -89,11 +89,11 @@ def remove_entry(config: Config, store: Store, mailbox: str, typed: str, *, allo
 def list_to_allow(copy: Copy) -> ListName:
     """The list on which an entry for this sender takes effect.
 
-    A sender whom nothing vouches for needs `allow_unverified`. But if their domain has a DMARC policy, its
-    real mail can prove itself, and forgeries must stay out.
+    A sender whom nothing vouches for needs `allow_unverified`. But if a check speaks against the message, the
+    domain's real mail can prove itself, and forgeries must stay out.
     """
     details = copy.details
-    return "allow" if details.is_verified or details.checks.get("dmarc") == "fail" else "allow_unverified"
+    return "allow" if details.is_verified or details.is_disputed else "allow_unverified"
 
 
 def parse_threshold(typed: str) -> float | None:

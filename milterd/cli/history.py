@@ -109,11 +109,11 @@ def _print_reasons(copies: Iterable[Copy]) -> None:
             "Subject": details.subject,
             "Queue ID": details.queue_id,
             "Checks": ", ".join(f"{check}={result}" for check, result in details.checks.items()),
-            "Note": details.policy,
+            "Note": details.ignored,
         }
         for line in chain(
             (f"{name}: {value}" for name, value in facts.items() if value),
-            (f"{log_odds:+6.2f}  {text}" for log_odds, text in details.reasons),
+            (f"{log_odds:+5.1f}  {text}" for log_odds, text in details.reasons),
         ):
             click.echo(f"    {printable(line)}")
         click.echo()

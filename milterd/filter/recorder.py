@@ -21,6 +21,7 @@ _MOST_WAITING = 20_000  # while the store is down; past this the oldest are drop
 _SAVED_AT_ONCE = 2_000
 _LONGEST_TEXT = 200
 _LONGEST_ADDRESS = 320  # RFC 5321 §4.5.3.1
+_SHARED = "One copy went to several people, so it got the mildest of their verdicts"
 
 
 class Note(NamedTuple):
@@ -34,7 +35,7 @@ _UNREAD = Note(b"", Details())
 
 
 class Recorder:
-    """One thread may `note` and `add` while another saves."""
+    """One thread may `make_note` and `add` while another saves."""
 
     def __init__(self, settings: HistorySettings) -> None:
         self._settings = settings
@@ -43,22 +44,32 @@ class Recorder:
         self._last_id = 0
         self._saved_since_trim = 0
 
-    def note(
+    def make_note(
         self,
         filter: Filter,
         reading: Reading,
         verdict: Verdict,
-        user: str | None,
         headers: Sequence[tuple[str, str]],
+        *,
+        is_borrowed: bool = False,
     ) -> Note | None:
-        """Never raises: the history is not worth a message's score."""
+        """Never raises: the history is not worth a message's score.
+
+        A verdict `is_borrowed` if it is one user's own, on a copy that others share. Its reasons are private.
+        """
         if not self._settings.enabled:
             return None
         try:
-            return Note(reading.identity, describe(filter, reading, verdict, user, headers))
+            details = describe(filter, reading, verdict, headers)
         except Exception:
             log.exception("cannot describe a message for the history")
             return None
+        if is_borrowed:
+            details = details._replace(decided_by="shared-copy", ignored="", reasons=[(0.0, _SHARED)])
+        return Note(reading.identity, details)
+
+    def note(self, f: Filter, r: Reading, v: Verdict, _: object, h: Sequence[tuple[str, str]]) -> Note | None:
+        return self.make_note(f, r, v, h)
 
     def add(self, note: Note | None, mailboxes: Collection[str], outcome: str, queue_id: str) -> None:
         if not self._settings.enabled:
@@ -92,9 +103,9 @@ class Recorder:
 
 
 def describe(
-    filter: Filter, reading: Reading, verdict: Verdict, user: str | None, headers: Sequence[tuple[str, str]]
+    filter: Filter, reading: Reading, verdict: Verdict, headers: Sequence[tuple[str, str]]
 ) -> Details:
-    message, ours = reading.message, dict(headers)
+    message, results, ours = reading.message, reading.results, dict(headers)
     name, address = message.sender
     return Details(
         sender_name=name[:_LONGEST_TEXT],
@@ -104,7 +115,10 @@ def describe(
         stamp_id=ours.get(STAMP_HEADER, "").partition("id=")[2][:16],
         probability=round(verdict.probability, 4),
         filed=FLAG_HEADER in ours,
-        is_verified=reading.dkim.aligned,
-        checks={"dkim": reading.dkim.result} if reading.dkim.checked else {},
+        checks=results.words(),
+        is_verified=results.is_own or results.is_authenticated,
+        is_disputed=results.speak_against_from,
+        decided_by=verdict.decided_by,
+        ignored=verdict.ignored,
         reasons=[(round(log_odds, 1), text) for log_odds, text in filter.reasons(reading, verdict)],
     )

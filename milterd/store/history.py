@@ -51,7 +51,9 @@ class Details(NamedTuple):
     filed: bool = False  # it has the header on which Sieve files it in Junk
     checks: Mapping[str, str] = {}
     is_verified: bool = False  # a check vouches for the address in From
-    policy: str = ""  # a sentence, if a list or the like had a say
+    is_disputed: bool = False  # a check speaks against it
+    decided_by: str = "classifier"  # or a step of the policy, whose sentence is then the one reason
+    ignored: str = ""  # a sentence on an allow entry that did not count
     reasons: Sequence[tuple[float, str]] = ()  # log-odds toward spam, and words
 
 

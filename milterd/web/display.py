@@ -72,7 +72,7 @@ def badge(copy: Copy) -> Badge:
 def main_reason(copy: Copy) -> str:
     toward_spam = copy.outcome != "passed"
     agreeing = (text for log_odds, text in copy.details.reasons if (log_odds > 0) == toward_spam)
-    return copy.details.policy or next(agreeing, "")
+    return next(agreeing, "")
 
 
 def percent(share: float) -> str:

@@ -27,7 +27,7 @@ class RecordingSite(Site):
         reading = filter.read(raw)
         verdict = filter.score(reading, user)
         headers = filter.headers(reading, verdict)
-        note = recorder.note(filter, reading, verdict, user, headers)
+        note = recorder.make_note(filter, reading, verdict, headers)
         recorder.add(note, [user], "flagged" if verdict.flagged else "passed", "4Xq1")
         recorder.save(filter.store)
         self.dovecot.deliver(user, b"".join(replace_headers(raw, own_headers(self.config), headers)))

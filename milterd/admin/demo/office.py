@@ -109,7 +109,7 @@ class Office:
         filter, history = self.filter, self.filter.store.history
         reading = filter.read(raw)
         verdict = filter.score(reading, user)
-        details = describe(filter, reading, verdict, user, filter.headers(reading, verdict))
+        details = describe(filter, reading, verdict, filter.headers(reading, verdict))
         outcome = "flagged" if verdict.flagged else "passed"
         copy = Copy(int(moment * 1e9), user, outcome, reading.identity, details)
         history.add([copy])
