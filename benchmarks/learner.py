@@ -129,7 +129,7 @@ def logins(users: int = 200, looks: int = 60, interval: int = 2) -> None:
     with new_site(users, f"interval = {interval}") as site, polling(site):
         cpu = time.process_time()
         time.sleep(looks * interval)
-        count, cpu = site.dovecot.log().count("Login: "), time.process_time() - cpu
+        count, cpu = site.dovecot.log().count("method=PLAIN"), time.process_time() - cpu
         print(f"{users} mailboxes, {looks} intervals: {count:,} logins, {cpu:.1f} s of CPU", flush=True)
 
 

@@ -25,6 +25,7 @@ FILED_BY_US = "filed in Junk on our own flag"
 FILED_BY_ANOTHER = "filed in Junk on a flag that is not ours"
 NOT_FLAGGED_BY_US = "marked as spam, but without a valid stamp that says so"
 NOT_AS_FILED = "not where its stamp says that it was filed, or without a valid stamp"
+OWN_MAIL = "the site's own mail, which is never spam"
 SWEPT = "moved to Junk by a sweep"
 DISPUTED = "in a good folder at first sight, but marked as spam"
 
@@ -44,6 +45,7 @@ RESCUED = Teaching(Label.HAM, Origin.CORRECTION)
 class Provenance:
     stamped: bool  # by this site, for this very message
     flagged: bool  # by us, says that stamp
+    own: bool  # the site's own mail, says that stamp
     marked: bool  # see `is_marked`
     delivered: bool  # see `was_delivered`
     beside: bool  # another filter does the flagging
@@ -68,6 +70,8 @@ def judge(cause: Cause, provenance: Provenance, flags: Set[bytes]) -> Teaching |
             return RESCUED
         case Cause.RESCUED_UNSEEN:
             return RESCUED if filed else NOT_FLAGGED_BY_US
+        case _ if provenance.own:
+            return OWN_MAIL
         case Cause.JUNKED_AGAIN:
             return JUNKED
         case _ if SWEPT_KEYWORD.lower().encode() in flags:

@@ -57,6 +57,7 @@ class MailboxTeacher:
         provenance = Provenance(
             stamped=stamp is not None,
             flagged=stamp is not None and stamp.flagged,
+            own=stamp is not None and stamp.is_own,
             marked=is_marked(raw, self.beside),
             delivered=was_delivered(raw),
             beside=self.beside,

@@ -76,6 +76,7 @@ def test_certain_verdicts_still_give_json_and_a_report(milterd, tmp_path):
 
 
 def test_text_from_mail_stays_text_in_the_terminal_and_in_a_browser(milterd, tmp_path):
+    (tmp_path / "milterd.toml").write_text("[bayes]\nstarter = false\n")  # so that it is a mistake to show
     (tmp_path / "<b>spam").write_text(f"Subject: {HOSTILE}\n\n{HOSTILE}\n")
     arguments = ("--spam", "<b>spam", "--ham", "corpus/data", "--report", "report.html")
     printed = milterd("evaluate", *arguments).stdout

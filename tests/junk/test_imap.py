@@ -17,6 +17,7 @@ from milterd.junk.check import SpecialFolders, check_login, find_message
 from milterd.junk.imap import MailboxError, open_session
 from tests.rigs.dovecot import PASSWORD, Dovecot
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION
+from tests.rigs.ports import wait_for
 
 FOUND = SpecialFolders(["Junk"], ["Trash"])
 TOKEN = "a.bearer-token"
@@ -126,6 +127,16 @@ def test_a_server_with_no_extensions_and_no_junk_folder_yet(make_site):
         site.move("Junk", "INBOX")
         site.sync()
         assert (site.lesson(missed), site.lesson(wanted)) == (SPAM_CORRECTION, HAM_CORRECTION)
+
+
+def test_the_master_user_works_with_a_default_realm_and_stays_out_of_last_login(make_site):
+    extra = "auth_default_realm = example.org\nprotocol imap {\n  mail_plugins = last_login\n}\n"
+    with Dovecot(extra=extra + "plugin {\n  last_login_dict = file:%h/last-login\n}") as server:
+        site = make_site(server)
+        site.sync()
+        assert not (server.home(site.user) / "last-login").exists()
+        with site.client():
+            wait_for((server.home(site.user) / "last-login").exists)
 
 
 def test_a_rescue_into_an_unreadable_folder_waits_and_holds_up_nothing(site):

@@ -221,7 +221,9 @@ def test_doctor_is_told_of_a_mailbox_that_fails_or_is_no_longer_read(site, monke
 
 
 def logins(site):
-    return sum("Login: " in line and f"<{site.user}>" in line for line in site.dovecot.log().splitlines())
+    return sum(
+        "method=PLAIN" in line and f"<{site.user}>" in line for line in site.dovecot.log().splitlines()
+    )
 
 
 def looks_pass(site, count):

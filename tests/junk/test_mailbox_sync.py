@@ -6,6 +6,7 @@ import time
 import pytest
 from imapclient import DELETED
 
+from milterd.checks.results import Result, Results
 from milterd.classifier import Label
 from milterd.filter.self_test import SELF_TEST_HEADER
 from milterd.junk import lessons, mailbox_sync, moves, teaching
@@ -164,6 +165,14 @@ def test_a_sweep_teaches_nothing_but_a_rescue_from_it_does(site):
     site.move("Junk", "INBOX")
     site.sync()
     assert site.lesson(raw) == HAM_CORRECTION
+
+
+def test_the_sites_own_mail_is_never_learned_as_spam(site):
+    own = Results(route=Result("own"))
+    site.append("Junk", site.scored(results=own))
+    site.append("Trash", site.scored(results=own), age=3)
+    assert site.sync() == 0
+    assert site.status().skipped[lessons.OWN_MAIL].count == 2
 
 
 def test_doctors_test_message_teaches_nothing(site):

@@ -139,7 +139,7 @@ class Mailbox:
             mail = None if download.is_rescue and uid in box.deleted else box.copies.get(uid)
             tracker.finish(download, found=bool(mail))
             if mail:
-                provenance = Provenance(True, mail.flagged, mail.flagged, True, False)
+                provenance = Provenance(True, mail.flagged, False, mail.flagged, True, False)
                 if not isinstance(lesson := judge(download.cause, provenance, set()), str):
                     mail.lesson = lesson[0]
                     taught.append(mail)

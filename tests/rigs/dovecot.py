@@ -213,7 +213,7 @@ class Dovecot:
         masters.write_text(snippets.master_user_entry("{PLAIN}" + MASTER_PASSWORD))
         script.parent.mkdir()
         self._give_away(script.parent)  # Dovecot saves the compiled script beside it
-        script.write_text(snippets.SIEVE_RULE)
+        script.write_text(snippets.sieve_rule())
         return snippets.master_user_settings(masters) + snippets.sieve_settings(script)
 
     def _tls_lines(self) -> str:

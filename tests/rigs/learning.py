@@ -8,6 +8,7 @@ from pathlib import Path
 
 from imapclient import DELETED, IMAPClient
 
+from milterd.checks.results import Results
 from milterd.classifier import Label
 from milterd.config import load_config
 from milterd.filter import Filter, Origin, Verdict, own_headers
@@ -74,11 +75,13 @@ class Site:
     def close(self) -> None:
         self.filter.close()
 
-    def scored(self, raw: bytes | None = None, *, flagged: bool = False) -> bytes:
+    def scored(
+        self, raw: bytes | None = None, *, flagged: bool = False, results: Results | None = None
+    ) -> bytes:
         """As a door would hand it on, given that verdict."""
         raw = raw or self.writer.write()
         verdict = Verdict(0.99 if flagged else 0.01, 4.6 if flagged else -4.6, flagged, None)
-        headers = self.filter.headers(self.filter.read(raw), verdict)
+        headers = self.filter.headers(self.filter.read(raw, results), verdict)
         return b"".join(replace_headers(raw, own_headers(self.config), headers))
 
     def deliver(self, raw: bytes | None = None, *, flagged: bool = False) -> bytes:
