@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from milterd.checks.dkim.result import UNCHECKED
+from milterd.checks import NO_RESULTS
 from milterd.errors import MilterdError
 from milterd.features.rules import Rule, RuleSet
 from milterd.features.rules.language import Definition, rule_key
@@ -57,7 +57,7 @@ def try_rules(rules: RuleSet, drafts: Sequence[Definition], mail: Iterable[Class
             continue
         trial.totals[name] += 1
         message = read_message(item.raw)
-        for rule in rules.match(message, UNCHECKED):
+        for rule in rules.match(message, NO_RESULTS):
             if found := hits.get(rule.name):
                 found.counts[name] += 1
                 if found.counts[name] <= samples:

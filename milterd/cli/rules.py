@@ -134,8 +134,10 @@ def try_drafts(
         raise MilterdError("no mail to try it on; give --spam, --ham, --corpus or the path of some mail")
     (_print_trial_json if as_json else _print_trial)(trial)
     for hits in trial.hits:
-        if hits.rule.needs_dkim:
-            warn(f'"{hits.rule.name}" asks about DKIM, so it cannot fire here: saved mail is not verified')
+        if checks := ", ".join(sorted(hits.rule.needs)).upper():
+            warn(
+                f'"{hits.rule.name}" asks about {checks}, so it cannot fire here: saved mail is not verified'
+            )
     for failure in failures:
         warn(failure)
     sys.exit(bool(failures))
