@@ -4,10 +4,9 @@ import datetime
 import re
 import time
 
+from milterd.classifier.lesson import Lesson
 from milterd.config import Config
 from milterd.errors import MilterdError
-from milterd.filter import Filter, Lesson
-from milterd.filter.recorder import describe
 from milterd.store import Store
 from milterd.store.history import Action, Copy, Search
 
@@ -51,14 +50,6 @@ def latest_lessons(store: Store, mailbox: str, most: int) -> list[tuple[Lesson, 
     copies = store.history.search(Search(mailbox, messages=[lesson.message for lesson in lessons]), 10 * most)
     by_message = {copy.message: copy for copy in copies}
     return [(lesson, by_message.get(lesson.message)) for lesson in lessons]
-
-
-def check_message(filter: Filter, raw: bytes, mailbox: str | None) -> Copy:
-    """The row that this message would get if it came now. Nothing is recorded."""
-    reading = filter.read_and_verify(raw)
-    verdict = filter.score(reading, mailbox)
-    details = describe(filter, reading, verdict, filter.headers(reading, verdict))
-    return Copy(0, mailbox or "", "flagged" if verdict.flagged else "passed", reading.identity, details)
 
 
 def sender_of(copy: Copy) -> str:

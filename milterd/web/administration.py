@@ -7,7 +7,7 @@ from werkzeug import Response
 from milterd.addresses import Mailboxes
 from milterd.admin.corrections import teach_site
 from milterd.admin.health import unreadable_mailboxes
-from milterd.admin.history import check_message
+from milterd.admin.message_check import check_message
 from milterd.admin.preferences import add_sender, entries_of
 from milterd.admin.stats import gather_records
 from milterd.admin.sweep import sweep

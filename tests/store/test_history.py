@@ -10,6 +10,7 @@ from milterd.filter.recorder import Note, Recorder
 from milterd.store import Store
 from milterd.store.copy import back_up
 from milterd.store.history import Action, Copy, Details, Search
+from tests.rigs.mail import message
 
 ALICE, BOB = "alice@example.org", "bob@example.org"
 DAY = 86_400 * 10**9
@@ -103,6 +104,18 @@ def test_two_hosts_write_one_history_that_stays_within_its_bound(either_config, 
                 recorder.save(host)
     assert store.database.value("SELECT count(*) FROM history") == 100
     assert subjects(store)[:13] == ["59"] * 12 + ["58"]
+
+
+def test_a_shared_copy_tells_nothing_of_another_recipients_lists(sqlite_config):
+    with Filter.open(sqlite_config) as spam_filter:
+        spam_filter.store.preferences.put_entry(ALICE, "example.net", "allow_unverified")
+        spam_filter.refresh()
+        verdict = spam_filter.score(reading := spam_filter.read(message()), ALICE)
+        own, shared = (
+            Recorder(HistorySettings()).make_note(spam_filter, reading, verdict, [], is_borrowed=is_borrowed)
+            for is_borrowed in (False, True)
+        )
+    assert ("allow" in str(own.details), "allow" in str(shared.details)) == (True, False)
 
 
 def test_rows_wait_while_the_store_fails(store):

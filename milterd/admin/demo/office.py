@@ -1,6 +1,6 @@
 """A made-up office for `milterd demo --web`: a fortnight of mail, in mailboxes that live in memory.
 
-The filter, the store and the history are the real ones. Only the mail and the IMAP server are made up.
+The filter, the store and the history are the real ones. The mail, its sender checks and IMAP are made up.
 """
 
 import random
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from milterd.admin.demo.sample import everyday_mail, sent_mail, training_mail
 from milterd.admin.doctor.finding import Finding
+from milterd.checks.results import Result, Results
 from milterd.config import Config
 from milterd.config.dkim import DkimSettings
 from milterd.config.serving import LogSettings
@@ -34,6 +35,8 @@ FINDINGS = [
 _HOUR, _DAY = 3600, 86_400
 _DAYS = 14
 _UNREAD_FOR = 8 * _HOUR
+_PROVEN = Results(dict.fromkeys(("dkim", "spf", "dmarc"), Result("pass", aligned=True)))
+_UNPROVEN = Results(dict.fromkeys(("dkim", "spf", "dmarc"), Result("none")))
 
 
 @dataclass
@@ -93,7 +96,7 @@ class Office:
 
     def _live_a_fortnight(self) -> None:
         store, now = self.filter.store, time.time()
-        store.preferences.put_entry(USERS[0], "frank@example.com", "allow_unverified")
+        store.preferences.put_entry(USERS[0], "frank@example.com", "allow")
         store.preferences.put_entry(USERS[0], "lucky-spins.example", "deny")
         store.preferences.put_settings(USERS[1], 0.7, files_spam=True)
         store.preferences.put_settings(USERS[3], None, files_spam=False)
@@ -107,7 +110,7 @@ class Office:
     def _deliver(self, moment: float, user: str, label: Label, raw: bytes, *, is_read: bool) -> None:
         """And if its user has looked at it, let them correct a wrong verdict."""
         filter, history = self.filter, self.filter.store.history
-        reading = filter.read(raw)
+        reading = filter.read(raw, _PROVEN if label is Label.HAM else _UNPROVEN)
         verdict = filter.score(reading, user)
         details = describe(filter, reading, verdict, filter.headers(reading, verdict))
         outcome = "flagged" if verdict.flagged else "passed"
