@@ -14,7 +14,6 @@ from milterd.message.read import Message
 from milterd.metrics import Outcome
 
 _MILDEST_FIRST = ("passed", "flagged", "rejected")
-_SHARED_REASON = "It came as one copy for several people, so it got the mildest of their verdicts"
 
 
 class Decision(NamedTuple):
@@ -66,7 +65,8 @@ class Decider:
             self._mildest(reading, mailboxes) if is_shared else self._rule(reading, *mailboxes)
         )
         headers = self.filter.headers(reading, verdict)
-        note = self.recorder.note(self.filter, reading, verdict, user, headers)
+        is_borrowed = is_shared and user is not None
+        note = self.recorder.make_note(self.filter, reading, verdict, headers, is_borrowed=is_borrowed)
         return Decision(outcome, mailboxes, verdict, user, reading.results.is_own, headers, note)
 
     def _rule(self, reading: Reading, user: str | None) -> _Ruling:
@@ -88,7 +88,4 @@ class Decider:
                 break
         site = self._rule(reading, None)
         mildest = min(rulings or [site], key=_Ruling.severity)
-        if site.severity() == mildest.severity():
-            return site
-        # Every recipient's history shows the reason, and one user's own are not for the others to read.
-        return mildest._replace(verdict=dataclasses.replace(mildest.verdict, reason=_SHARED_REASON))
+        return site if site.severity() == mildest.severity() else mildest
