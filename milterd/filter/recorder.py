@@ -68,9 +68,6 @@ class Recorder:
             details = details._replace(decided_by="shared-copy", ignored="", reasons=[(0.0, _SHARED)])
         return Note(reading.identity, details)
 
-    def note(self, f: Filter, r: Reading, v: Verdict, _: object, h: Sequence[tuple[str, str]]) -> Note | None:
-        return self.make_note(f, r, v, h)
-
     def add(self, note: Note | None, mailboxes: Collection[str], outcome: str, queue_id: str) -> None:
         if not self._settings.enabled:
             return
