@@ -13,6 +13,8 @@ from benchmarks.generate import generate, huge_message
 from milterd.checks.checker import Checker
 from milterd.checks.envelope import Envelope
 from milterd.config import Config
+from milterd.filter import Filter
+from milterd.filter.correspondents import record_sent
 from milterd.message.read import read_message
 from tests.rigs.dns import DnsStub, Signer
 
@@ -69,8 +71,33 @@ async def report_spf_and_dmarc(dns: DnsStub, raw: bytes) -> None:
         print(f"SPF and DMARC {(time.process_time() - start) / rounds * 1e3:.3f} ms: {results.words()}")
 
 
+def report_correspondents(raw: bytes, count: int = 100_000) -> None:
+    """A Sent folder with two recipients a message, among 5,000 people at 1,000 domains."""
+
+    def person(n: int) -> str:
+        return f"{'abcdefghij'[n % 10] * 3} Archer <p{n % 5000}@company{n % 1000}.example>"
+
+    head = "To: {}\r\nCc: {}\r\nDate: Mon, 1 Jan 2024 10:00:00 +0000\r\nMessage-ID: <{}@site.example>\r\n"
+    headers = [head.format(person(n), person(n * 7 + 1), n).encode() for n in range(count)]
+    with Filter.scratch(Config()) as spam_filter:
+        start = time.process_time()
+        for at in range(0, count, 1000):
+            record_sent(spam_filter.store, "user", headers[at : at + 1000])
+        recorded = time.process_time()
+        spam_filter.refresh()
+        spam_filter.load("user")
+        loaded, reading = time.process_time(), spam_filter.read(raw)
+        for _ in range(1000):
+            spam_filter.senders.acquaintance(reading, "user")
+        print(
+            f"{count:,} sent: recorded in {recorded - start:.1f} s, read in {loaded - recorded:.2f} s;"
+            f" a stranger is looked up in {time.process_time() - loaded:.3f} ms"
+        )
+
+
 def main() -> None:
     mail = sample_mail()
+    report_correspondents(mail["small"])
     with DnsStub() as dns:
         asyncio.run(report_spf_and_dmarc(dns, mail["small"]))
         for algorithm in ("rsa-sha256", "ed25519-sha256"):

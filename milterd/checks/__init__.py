@@ -3,9 +3,7 @@
 `checker` runs the checks. It is not imported here, so that those who only read results load no DNS library.
 """
 
-from milterd.checks.checker import Checker
 from milterd.checks.envelope import Envelope
-from milterd.checks.inquiry import Inquiry
 from milterd.checks.results import NO_RESULTS, Result, Results
 
-__all__ = ["NO_RESULTS", "Checker", "Envelope", "Inquiry", "Result", "Results"]
+__all__ = ["NO_RESULTS", "Envelope", "Result", "Results"]

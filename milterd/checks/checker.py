@@ -1,6 +1,5 @@
 """Run every check on a message. Importing this loads the DNS and DKIM libraries."""
 
-import asyncio
 from collections.abc import Iterator
 
 from milterd.checks.alignment import author_domains
@@ -61,7 +60,3 @@ class Checker:
     async def check(self, inquiry: Inquiry) -> Results:
         """Never raises, and waits for nothing but the DNS."""
         return await inquiry.run()
-
-    def check_saved(self, message: Message, raw: bytes) -> Results:
-        """For code that runs no event loop. With no envelope, only signatures can be verified."""
-        return asyncio.run(self.check(self.prepare(Envelope(), message, raw)))

@@ -14,6 +14,7 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 _MOST_HOPS = 20
 _LONGEST_RECEIVED = 1000
+_LOCALHOST = ("127.0.0.1", "::1")  # a relay's own content filter
 # RFC 1918, 6598, 3927, 4193 and 4291. The rest of 127.0.0.0/8 is left to play the Internet in trials.
 _PRIVATE = [
     *map(ipaddress.ip_network, ("127.0.0.1", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")),
@@ -21,6 +22,7 @@ _PRIVATE = [
 ]
 # RFC 5321 §4.4. The client chose its HELO, which may look like an address; the relay wrote the rest.
 _FROM_CLAUSE = re.compile(r"(?i)from +(\S+)(.*?) by ")
+_FROM_A_MAILBOX = re.compile(r" *\S+ +(?:\([^()]*\) +)?with (?:IMAP|POP)")
 _NAMED_HELO = re.compile(r"(?i)(?:\bhelo=|\([he]{2}lo )([^\s)]*)")  # as Exim and qmail write it
 _ADDRESS = re.compile(r"(?i)[\[(](?:IPv6:)?([0-9a-f]*[.:][0-9a-f.:]+)[\])]")
 
@@ -55,7 +57,7 @@ def find_client(envelope: Envelope, message: Message, relays: Sequence[Network])
         return Client(address, envelope.helo)
     # Each header is believed only because the one above it names a host of the site's.
     for hop in map(read_hop, received_headers(message)):
-        if hop is None or not (is_relay(hop.address) or is_private(hop.address)):
+        if hop is None or not (is_relay(hop.address) or str(hop.address) in _LOCALHOST):
             return hop
     return None
 
@@ -69,7 +71,7 @@ def read_hop(received: str) -> Client | None:
     """The client that a Received header names."""
     clause = _FROM_CLAUSE.match(received, 0, _LONGEST_RECEIVED)
     # What fetchmail or getmail fetched from is a mailbox, and not the message's client.
-    if not clause or re.search(r" with (?:IMAP|POP)", received):
+    if not clause or _FROM_A_MAILBOX.match(received, clause.end()):
         return None
     first, rest = clause.groups()
     named = _NAMED_HELO.search(rest)

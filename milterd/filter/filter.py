@@ -1,13 +1,12 @@
 """The filter: it joins the reader, the features, the classifier and the store."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from milterd.checks import NO_RESULTS, Results
+from milterd.checks.saved import SavedMailChecker
 from milterd.classifier import Features, Label
 from milterd.classifier.interface import Score
 from milterd.classifier.lesson import Behaviour, Lesson, Origin
@@ -19,6 +18,7 @@ from milterd.filter.explanation import Explanation, RuleWorth, explanation, wort
 from milterd.filter.housekeeping import Housekeeping
 from milterd.filter.memory import LiveModels
 from milterd.filter.method import choose_classifier
+from milterd.filter.read_ahead import read_ahead
 from milterd.filter.reasons import PlainReason, plain_reasons
 from milterd.filter.senders import Senders
 from milterd.filter.stamp import STAMP_HEADER, Stamp, read_stamp, write_stamp
@@ -26,9 +26,6 @@ from milterd.filter.teacher import Example, Outcome, Progress, Teacher, quietly
 from milterd.filter.verdict import Reading, Verdict
 from milterd.message.read import Message, read_message
 from milterd.store import Store
-
-if TYPE_CHECKING:
-    from milterd.checks.checker import Checker
 
 PROBABILITY_HEADER = "X-Spam-Probability"
 FLAG_HEADER = "X-Spam-Flag"
@@ -59,6 +56,7 @@ class Filter:
         self._rule_files = None if rules else rule_files_state(config.rules)
         embedder = load_embedder(config.features, download=download)
         self._extractor = Extractor(config.features.sources, rules or load_rules(config.rules), embedder)
+        self._saved_mail = SavedMailChecker(config)
         self._classifier = choose_classifier(config)
         self.store = Store.open(store, create=create)
         try:
@@ -114,9 +112,7 @@ class Filter:
         """Like `read`, but mail with no stamp has its signatures verified, which may ask the DNS."""
         message = read_message(raw)
         results = self._stamped_results(message)
-        if results is None and self.config.dkim.verify:
-            results = self._checker.check_saved(message, raw)
-        return self.read(message, results or NO_RESULTS)
+        return self.read(message, self._saved_mail.check(message, raw) if results is None else results)
 
     def score(self, mail: bytes | Reading, user: str | None = None) -> Verdict:
         """From memory alone, if `is_loaded(user)`."""
@@ -213,8 +209,8 @@ class Filter:
         progress: Progress = quietly,
     ) -> Counter[Outcome]:
         """Learn many messages, in an order that suits the classifier. Only their features are held."""
-        readings = ((self.read(raw), label) for label, raw in mail)
-        run = [Example(reading.identity, reading.features, Label(label)) for reading, label in readings]
+        readings = read_ahead(self.read, mail, may_fork=not self._extractor.embedder)
+        run = [Example(reading.identity, reading.features, Label(label)) for label, reading in readings]
         return self._teacher.train(run, user or "", origin, progress)
 
     def forget(self, mail: bytes | Reading, user: str | None = None) -> bool:
@@ -258,12 +254,6 @@ class Filter:
 
     def _features(self, reading: Reading, user: str | None) -> Features:
         return self.senders.features(reading, self.senders.acquaintance(reading, user))
-
-    @cached_property
-    def _checker(self) -> "Checker":
-        from milterd.checks.checker import Checker  # most commands need no DNS library
-
-        return Checker(dataclasses.replace(self.config, blocklist=()))
 
     def _classify(self, reading: Reading, features: Features, user: str | None) -> Score:
         own = self._memory.load(user) if user else None

@@ -1,7 +1,6 @@
 """What the filter makes of a message: first a reading, then a verdict for each mailbox."""
 
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any
 
 from milterd.checks.results import Results
@@ -29,11 +28,6 @@ class Reading:
     @property
     def identity(self) -> bytes:
         return self.message.identity
-
-    @property
-    def dkim(self) -> Any:  # until its last users have moved to `results`
-        found = self.results["dkim"]
-        return SimpleNamespace(result=found.word, aligned=found.vouches, checked=bool(found.word))
 
 
 @dataclass(frozen=True, slots=True)

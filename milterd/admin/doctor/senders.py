@@ -19,8 +19,9 @@ from milterd.store.carriers import CarrierTable
 # RFC 5782 §5: the entry that every list has, and the one that none has.
 _TEST_ENTRIES = {"client": ("2.0.0.127", "1.0.0.127"), "domain": ("test", "invalid")}
 _NAME_IT = "if it is your own backup MX or gateway, add its address to [site] relays"
+_OR_OWN = "; if it writes mail itself, to [site] networks"
 _CARRIERS = {
-    "private": ("comes from a private address, so its real client is not judged", _NAME_IT),
+    "private": ("comes from a private address, so its real client is not judged", _NAME_IT + _OR_OWN),
     "relay": ("looks like a relay's, so failures of SPF and DKIM in it no longer decide", _NAME_IT),
     "rescued": ("broke SPF and DKIM and was rescued, so for that user it no longer decides", _NAME_IT),
     "list": ("is a mailing list's that breaks SPF and DKIM, so those failures do not decide", ""),

@@ -21,10 +21,6 @@ class Rule:
     definition: Definition = field(compare=False, repr=False)
 
     @property
-    def needs_dkim(self) -> bool:  # until its last user has moved to `needs`
-        return bool(self.needs)
-
-    @property
     def action(self) -> str | None:
         return self.definition.action
 
