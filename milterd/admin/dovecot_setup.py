@@ -71,10 +71,10 @@ class DovecotSetup:
         ]
         return sorted(marked, key=lambda folder: not folder.is_automatic)
 
-    def lmtp_runs_sieve(self) -> bool:
-        lmtp = (("protocol", "lmtp"),)
-        listed = (self.blocks.get(place, {}).get("mail_plugins") for place in (lmtp, ()))  # 2.3
-        switched = (self.blocks.get((*place, ("mail_plugins", "")), {}).get("sieve") for place in (lmtp, ()))
+    def runs_sieve(self, protocol: str) -> bool:
+        places: tuple[Place, ...] = ((("protocol", protocol),), ())
+        listed = (self.blocks.get(place, {}).get("mail_plugins") for place in places)  # 2.3
+        switched = (self.blocks.get((*place, ("mail_plugins", "")), {}).get("sieve") for place in places)
         return "sieve" in next(filter(None, listed), "").split() or next(filter(None, switched), "") == "yes"
 
     def site_scripts(self) -> dict[str, Path]:

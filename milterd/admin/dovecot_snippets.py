@@ -52,6 +52,7 @@ def master_user_settings(users_file: PurePath = MASTER_USERS_FILE, version: Vers
         "driver = passwd-file",
         f"passwd_file_path = {users_file}",
         "auth_username_format = %{user | username}",
+        block("fields", "userdb_last_login/dict ="),
         "master = yes",
     )
 
@@ -62,7 +63,10 @@ def master_user_entry(password_hash: str, name: str = MASTER_USER) -> str:
 
 
 def sieve_settings(
-    script: PurePath = SIEVE_SCRIPT, version: Version = V2_3, key: str = "sieve_before"
+    script: PurePath = SIEVE_SCRIPT,
+    version: Version = V2_3,
+    key: str = "sieve_before",
+    protocols: Sequence[str] = ("lmtp",),
 ) -> str:
     """Run `script` before each user's own, and subscribe a folder that it makes. `key` is for 2.3."""
     if version < V2_4:
@@ -70,7 +74,8 @@ def sieve_settings(
     else:
         plugin = block("mail_plugins", "sieve = yes")
         before = block("sieve_script milterd", "type = before", f"path = {script}")
-    return block("protocol lmtp", plugin, "lda_mailbox_autosubscribe = yes") + before
+    switches = (block(f"protocol {name}", plugin, "lda_mailbox_autosubscribe = yes") for name in protocols)
+    return "".join(switches) + before
 
 
 def subscription(namespace: str, name: str) -> str:

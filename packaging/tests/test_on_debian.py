@@ -15,6 +15,28 @@ from tests.rigs.postfix import USERS
 ALICE, BOB, _ = USERS
 SETTINGS = "postconf -n; postconf -M | sort; doveconf -n | grep -v '^#'; ls /etc/postfix"
 TOML = "/etc/milterd/milterd.toml"
+REALM_AND_LAST_LOGIN = {
+    "bookworm": b"""
+auth_default_realm = example.org
+protocol imap {
+  mail_plugins = last_login
+}
+plugin {
+  last_login_dict = file:%h/last-login
+}
+""",
+    "trixie": b"""
+auth_default_domain = example.org
+protocol imap {
+  mail_plugins = last_login
+}
+last_login {
+  dict file {
+    path = %{home}/last-login
+  }
+}
+""",
+}
 
 
 @pytest.fixture(scope="module")
@@ -81,10 +103,10 @@ def test_it_installs_filters_learns_upgrades_and_purges(server):
     assert server.filed(BOB, plain) == {"mailbox": "INBOX", "hdr.x-spam-probability": ""}
 
 
-def test_every_door_works_on_a_server_with_one_address_and_a_default_realm(server):
+def test_every_door_works_on_a_server_with_one_address_a_default_realm_and_last_login(server):
     """Postfix then connects from that address, unless it is told not to. It exists only in this container."""
-    realm = "auth_default_realm" if server.release == "bookworm" else "auth_default_domain"
-    server.run(f"ip address add 192.0.2.25/32 dev lo; echo {realm} = example.org >>/etc/dovecot/local.conf")
+    server.run("cat >>/etc/dovecot/local.conf", stdin=REALM_AND_LAST_LOGIN[server.release])
+    server.run("ip address add 192.0.2.25/32 dev lo")
     server.run(
         "postconf -e inet_interfaces=192.0.2.25 smtpd_tls_cert_file=; systemctl restart postfix dovecot"
     )
@@ -94,3 +116,6 @@ def test_every_door_works_on_a_server_with_one_address_and_a_default_realm(serve
         assert "it was flagged" in server.run(f"milterd doctor --send {BOB}")
         server.run("milterd disconnect; rm -r /etc/milterd; systemctl reset-failed")
         assert server.run(SETTINGS) == before
+    assert server.run("find /srv/mail -name last-login") == ""
+    server.run(f"""python3 -c 'import imaplib; imaplib.IMAP4("127.0.0.1").login("{BOB}", "secret")'""")
+    wait_for(lambda: server.run("find /srv/mail -name last-login"), "the user's own login to be noted")

@@ -132,3 +132,18 @@ def test_an_inline_header_check_on_an_old_postfix_is_a_fault(about_postfix, monk
         older = replace(setup, defaults={**setup.defaults, "mail_version": "3.5.25"})
         monkeypatch.setattr(PostfixSetup, "read", lambda: older)
         assert "fault: this version cannot read milterd's inline header check" in about_postfix(host)
+
+
+def test_delivery_by_dovecot_lda_reaches_junk_and_delivery_without_dovecot_is_named():
+    with Host(["virtual_transport = dovecot"]) as host:
+        lda = f"/usr/lib/dovecot/dovecot-lda -c {host.dovecot.configuration} -d ${{recipient}}"
+        host.ask("postconf", "-M", f"dovecot/unix=dovecot unix - n n - - pipe user=nobody argv={lda}")
+        connected(host, None)
+        (host.dovecot.folder / "log").chmod(0o666)  # dovecot-lda writes there itself
+        host.start()
+        assert (
+            host.findings("--send", ALICE)[-1]
+            == f"ok test message: it was flagged, and reached Junk of {ALICE}"
+        )
+        host.ask("postconf", "-MX", "dovecot/unix")
+        assert any(one.startswith("advice Dovecot: Postfix does not deliver by") for one in host.findings())

@@ -9,6 +9,8 @@ from milterd.admin.doctor.finding import RECONNECT, Finding
 from milterd.admin.dovecot_setup import DovecotSetup
 from milterd.admin.dovecot_snippets import SIEVE_SCRIPT, V2_3
 from milterd.admin.installed import dovecot_file, dovecot_version
+from milterd.admin.postfix.delivery import NO_SIEVE, dovecot_protocols
+from milterd.admin.postfix.setup import PostfixSetup
 from milterd.admin.scripts import DOVECOT_FILE
 from milterd.config import Config
 
@@ -28,18 +30,25 @@ def check_dovecot(config: Config) -> Iterator[Finding]:
         yield Finding("advice", "Dovecot", f"{name} is older than any that milterd is made for", "upgrade it")
     elif not config.bayes.flag:
         yield Finding("ok", "Dovecot", name)
-    elif dovecot.lmtp_runs_sieve() and any(map(_files_spam, dovecot.site_scripts().values())):
-        yield Finding("ok", "Dovecot", f"{name}; a Sieve rule files flagged mail")
     else:
-        cause = "no Sieve rule for all users files it" if dovecot.lmtp_runs_sieve() else "LMTP runs no Sieve"
-        # A site that `init` did not set up may file mail in its own way.
-        is_ours = any(config.file.with_name(file).exists() for file in (DOVECOT_FILE, SIEVE_SCRIPT.name))
-        yield Finding(
-            "fault" if is_ours else "advice",
-            "Dovecot",
-            f"flagged mail stays in the inbox: {cause}",
-            RECONNECT,
-        )
+        yield _check_sieve(config, config.file, dovecot, name)
+
+
+def _check_sieve(config: Config, file: Path, dovecot: DovecotSetup, name: str) -> Finding:
+    postfix = PostfixSetup.read()
+    protocols = dovecot_protocols(postfix, config.site.domains) if postfix else ["lmtp"]
+    if not protocols:
+        return Finding("advice", "Dovecot", NO_SIEVE, "have Postfix deliver to Dovecot's LMTP service")
+    if without := next((protocol for protocol in protocols if not dovecot.runs_sieve(protocol)), None):
+        cause = f"protocol {without} runs no Sieve"
+    elif not any(map(_files_spam, dovecot.site_scripts().values())):
+        cause = "no Sieve rule for all users files it"
+    else:
+        return Finding("ok", "Dovecot", f"{name}; a Sieve rule files flagged mail")
+    # A site that `init` did not set up may file mail in its own way.
+    is_ours = any(file.with_name(one).exists() for one in (DOVECOT_FILE, SIEVE_SCRIPT.name))
+    text = f"flagged mail stays in the inbox: {cause}"
+    return Finding("fault" if is_ours else "advice", "Dovecot", text, RECONNECT)
 
 
 def _files_spam(place: Path) -> bool:

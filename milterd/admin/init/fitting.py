@@ -11,7 +11,7 @@ from milterd.admin.init.users import uses_listing
 from milterd.admin.installed import dovecot_version
 from milterd.admin.postfix import addressing
 from milterd.admin.postfix.connect import with_door
-from milterd.admin.postfix.delivery import lmtp_transports
+from milterd.admin.postfix.delivery import NO_SIEVE, dovecot_protocols
 from milterd.admin.postfix.edits import Edits
 from milterd.admin.postfix.names import mentions
 from milterd.admin.postfix.setup import PostfixSetup, Service
@@ -87,9 +87,8 @@ def dovecot_lines(site: Site, config: Config) -> str:
     if config.bayes.flag:
         script, taken = site.folder / SIEVE_FILE, site.dovecot.site_scripts()
         keys = (f"sieve_before{number if number > 1 else ''}" for number in itertools.count(1))
-        text += snippets.sieve_settings(
-            script, version, next(k for k in keys if taken.get(k, script) == script)
-        )
+        key = next(key for key in keys if taken.get(key, script) == script)
+        text += snippets.sieve_settings(script, version, key, _protocols(site, config) or ["lmtp"])
         if (junk := next(iter(site.dovecot.junk_folders()), None)) and junk.is_automatic:
             text += snippets.subscription(junk.namespace, junk.name)
     return text
@@ -107,8 +106,15 @@ def warnings(site: Site, config: Config) -> list[str]:
         f"milterd cannot read the aliases in {table}, so their mail gets the site's score, not its owner's"
         for table in addressing.alias_files(postfix).others
     ]
-    if config.bayes.flag and not lmtp_transports(postfix):
-        found.append(
-            "Postfix does not deliver by LMTP, so your own delivery agent must file mail on X-Spam-Flag"
-        )
+    if config.bayes.flag and not _protocols(site, config):
+        found.append(NO_SIEVE)
     return found
+
+
+def _protocols(site: Site, config: Config) -> list[str]:
+    if not site.plain_postfix:
+        return []
+    has_lmtp_door = any(listener.door == "lmtp" for listener in config.listen)
+    return list(
+        dict.fromkeys(["lmtp"] * has_lmtp_door + dovecot_protocols(site.plain_postfix, config.site.domains))
+    )

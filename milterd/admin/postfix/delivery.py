@@ -9,8 +9,11 @@ from milterd.admin.postfix.setup import PostfixSetup, Service, words
 from milterd.config.endpoint import Endpoint
 from milterd.config.imap import is_loopback
 
+NO_SIEVE = "Postfix does not deliver by LMTP or dovecot-lda, so your delivery agent must file on X-Spam-Flag"
+
 _TCP = re.compile(r"(?:inet:)?(?!unix:)(\[[^]]+]|[^:]+)(?::(\d+))?")
 _LMTP_PORT = 24
+_LDA = re.compile(r"dovecot-lda|dovecot/deliver")
 
 
 def client_of(setup: PostfixSetup, transport: str) -> Service | None:
@@ -35,6 +38,16 @@ def mapped_transports(setup: PostfixSetup, domains: Iterable[str]) -> dict[str, 
     tables = words(setup.value("transport_maps"))
     found = {domain: postmap(domain, tables) for domain in domains}
     return {domain: transport for domain, transport in found.items() if client_of(setup, transport)}
+
+
+def dovecot_protocols(setup: PostfixSetup, domains: Iterable[str]) -> list[str]:
+    """The ways in which Postfix hands mail to Dovecot, by Dovecot's names. Only these run Sieve."""
+    commands = [setup.value("mailbox_command"), *(" ".join(one.arguments) for one in setup.running("pipe"))]
+    used = {
+        "lmtp": lmtp_transports(setup) or mapped_transports(setup, domains),
+        "lda": any(map(_LDA.search, commands)),
+    }
+    return [protocol for protocol, is_used in used.items() if is_used]
 
 
 def lmtp_door_obstacle(setup: PostfixSetup, domains: Iterable[str]) -> str | None:
