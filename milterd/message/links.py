@@ -14,7 +14,9 @@ from milterd.message.text import without_invisible
 
 # WHATWG URL: backslashes count as slashes, and the host follows the last "@".
 _SCHEME_OR_SLASHES = r"(?i:https?|ftp):[/\\]*+|[/\\]{2,}+"
-_URL = re.compile(rf"({_SCHEME_OR_SLASHES})?+(?>[^/\\?#@]*+@)*+(\[[^]/]*+\]|[^/\\?#:]*+)(?::\d*+)?([^?#]*+)")
+_URL = re.compile(
+    rf"(?>({_SCHEME_OR_SLASHES}))?+(?>[^/\\?#@]*+@)*+(\[[^]/]*+\]|[^/\\?#:]*+)(?::\d*+)?([^?#]*+)"
+)
 _OTHER_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+-]*+:|#")
 _HOST_NAME = re.compile(r"(?>[\w-]++\.)++[\w-]++")
 _NUMBERS = re.compile(r"[0-9][0-9a-fx.]*+")
@@ -33,7 +35,7 @@ _SCHEME = re.compile(r"(?i)(?:https?|ftp)$")
 _NAME_BACKWARDS = re.compile(r"(?i)[a-z0-9-][a-z0-9.-]*+(?![/@_])(?<!www)")
 # Chinese, Japanese and Thai go on without a space after a host.
 _AFTER_HOST = re.compile(
-    r"^((?:\w++://)?+[^/]*?\.[A-Za-z]{2,}+)(?:[\u0e00-\u0eff\u2030-\u2bff\u3040-\ud7ff\U0001f000-\U0001ffff,;!*)\]}]|。(?![A-Za-z]))"
+    r"^((?>\w++://)?+[^/]*?\.[A-Za-z]{2,}+)(?:[\u0e00-\u0eff\u2030-\u2bff\u3040-\ud7ff\U0001f000-\U0001ffff,;!*)\]}]|。(?![A-Za-z]))"
 )
 _TRAILING = ".,;:!?)]}*_~。"
 

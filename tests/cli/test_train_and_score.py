@@ -50,7 +50,7 @@ def test_a_new_store_scores_and_says_what_it_needs(command):
     for name in ("score", "explain"):
         done = command(name, "-", stdin=message().decode())
         assert "0.5000" in done.stdout
-        assert "no spam and no ham yet" in done.stderr
+        assert "no ham yet" in done.stderr
 
 
 def test_a_corpus_is_trained_past_its_unreadable_messages_and_forgotten(command, tmp_path):

@@ -27,23 +27,23 @@ _LONGEST_KEPT = 20_000
 
 
 @dataclass(slots=True, eq=False)
-class Rule:
+class SelectorStep:
     """One step of a selector. When it matches, either the next step may, or the facts hold."""
 
     needs: frozenset[str]
     child_only: bool
-    then: "Rule | None"
+    then: "SelectorStep | None"
     rank: tuple[int, int]  # specificity, and place in the sheet
     ordinary: Facts
     important: Facts
 
 
-Waiting = frozenset[Rule]  # the steps that an element's ancestors have opened the way to
+Waiting = frozenset[SelectorStep]  # the steps that an element's ancestors have opened the way to
 
 
 class StyleSheet:
     def __init__(self, css: str) -> None:
-        self._first_steps: defaultdict[str, list[Rule]] = defaultdict(list)
+        self._first_steps: defaultdict[str, list[SelectorStep]] = defaultdict(list)
         for place, (selectors, style, certain) in enumerate(_blocks(css)):
             ordinary, important = STYLES[style]
             for selector in dict.fromkeys(selectors.split(",")) if ordinary or important else ():
@@ -92,7 +92,7 @@ class StyleSheet:
             )
         rule = None
         for child_only, needed in reversed(steps):
-            rule = Rule(needed, child_only, rule, (specificity, place), ordinary, important)
+            rule = SelectorStep(needed, child_only, rule, (specificity, place), ordinary, important)
         if rule and (ordinary or important):
             self._first_steps[min(rule.needs, default="*")].append(rule)
 
