@@ -32,6 +32,7 @@ def main(store: Path, folder: Path) -> None:
             slowest = max(slowest, time.monotonic() - sent)
             if "X-Spam-Probability" in headers:
                 break
+            assert time.monotonic() - began < 300, daemon.log()[-2000:]
             unscored += 1
             time.sleep(0.2)
         cpu = sum(sum(child.cpu_times()[:2]) for child in daemon.children())

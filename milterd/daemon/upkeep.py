@@ -1,4 +1,4 @@
-"""A worker's blocking chores: open the store, follow it, follow edited files, save tallies and the history.
+"""A worker's blocking chores: open the store, follow it, follow edited files, and save what mail has left.
 
 Mail never waits for these. Until the store opens, mail is delivered unscored; if it fails later, or is
 removed, the counts in memory go on serving.
@@ -41,6 +41,7 @@ class Upkeep:
             Chore("update the aliases; the old ones stay", self._follow_aliases, seconds=1, fault=None),
             Chore("save the tallies", self._save_tallies, seconds=3, is_done_last=True),
             Chore("save the history", self._save_history, seconds=0.5, is_done_last=True),
+            Chore("save the noticed relays", self._save_carriers, seconds=1, is_done_last=True),
             Chore("expire the history", self._expire_history, seconds=3600, first_after=1),
         )
 
@@ -99,6 +100,12 @@ class Upkeep:
         if self._scanner.recorder.is_waiting and self._is_open:
             with self._writing() as store:
                 self._scanner.recorder.save(store)
+
+    def _save_carriers(self) -> None:
+        filter = self._scanner.filter
+        if filter and filter.senders.carriers.is_waiting and self._is_open:
+            with self._writing() as store:
+                filter.senders.carriers.save(store)
 
     def _expire_history(self) -> None:
         self.has_tried.wait()

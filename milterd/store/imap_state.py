@@ -30,6 +30,3 @@ class ImapState:
 
     def users(self) -> list[str]:
         return [user for (user,) in self._database.query("SELECT DISTINCT mailbox FROM places ORDER BY 1")]
-
-    def erase(self, user: str) -> None:
-        self._database.query("DELETE FROM places WHERE mailbox = ?", [user])

@@ -28,7 +28,7 @@ class Store:
         self.secret = bytes.fromhex(secret.rpartition(":")[2])
         self.ledger = Ledger(database, secret)
         self.snapshots = Snapshots(database)
-        self.imap_state = self.places = ImapState(database)
+        self.imap_state = ImapState(database)
         self.tallies = Tallies(database)
         self.history = History(database)
         self.preferences = PreferenceStore(database)

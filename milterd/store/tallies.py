@@ -40,6 +40,3 @@ class Tallies:
 
     def drop_before(self, day: str) -> None:
         self._database.query("DELETE FROM tallies WHERE day < ?", [day])
-
-    def erase(self, user: str) -> None:
-        self._database.query("DELETE FROM tallies WHERE mailbox = ?", [user])
