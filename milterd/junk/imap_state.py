@@ -50,6 +50,7 @@ class MailboxState:
 
     @classmethod
     def decode(cls, data: bytes | None) -> Self:
+        # Fields are stored by position: add new ones at the end, with a default for older stores.
         folders, *rest = json.loads(data or b"[[]]")
         return cls([Folder(n, name, Role(r), Counters(*c), *more) for n, name, r, c, *more in folders], *rest)
 
@@ -155,7 +156,7 @@ class Tracker:
 
     @classmethod
     def decode(cls, data: bytes | None) -> Self:
-        rows, routine, unfiled_run = json.loads(data or b"[[],[],0]")
+        rows, queued, unfiled_run = json.loads(data or b"[[],[],0]")
         tracks = {
             key: Track(
                 State(state),
@@ -168,6 +169,6 @@ class Tracker:
         }
         return cls(
             tracks,
-            [Download(Cause(reason), Location(*location)) for reason, location, _ in routine],
+            [Download(Cause(cause), Location(*location)) for cause, location, _ in queued],
             unfiled_run,
         )

@@ -37,9 +37,9 @@ class Status:
     def add_lesson(self, lesson: Taught) -> None:
         self.lessons.append(lesson)
         if len(self.lessons) > _LESSONS_KEPT:
-            # A user asks whether their move counted, so routine lessons never crowd out all corrections.
-            routine = [old for old in self.lessons if old.origin != "correction"]
-            self.lessons.remove(routine[0] if len(routine) > _LESSONS_KEPT // 2 else self.lessons[0])
+            # A user asks whether their move counted, so other lessons never crowd out all corrections.
+            others = [old for old in self.lessons if old.origin != "correction"]
+            self.lessons.remove(others[0] if len(others) > _LESSONS_KEPT // 2 else self.lessons[0])
 
     def add_skipped(self, reason: str, count: int, time: float) -> None:
         earlier = self.skipped[reason].count if reason in self.skipped else 0

@@ -160,7 +160,7 @@ def test_a_move_replaces_an_observation_and_is_not_replaced_by_one(site):
     assert site.lesson(raw) == SPAM_CORRECTION
 
 
-def test_routine_lessons_do_not_push_a_correction_out_of_the_status(make_site):
+def test_other_lessons_do_not_push_a_correction_out_of_the_status(make_site):
     site = make_site()
     site.filter.train(site.writer.lessons(20))
     site.append("Junk", site.scored(), *(site.writer.write("pills") for _ in range(40)))
