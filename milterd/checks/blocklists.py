@@ -1,11 +1,11 @@
-"""DNS block lists (RFC 5782), of clients' addresses or of domains. A result is `listed` or `clear`."""
+"""DNS block lists (RFC 5782), of clients' addresses or of domains."""
 
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 
 from milterd.checks.alignment import domain_of
-from milterd.checks.check import Job, Mail
+from milterd.checks.check import CheckedMail, Job
 from milterd.checks.inquiry import Inquiry
 from milterd.checks.relays import Address, is_private
 from milterd.checks.resolver import DnsError
@@ -19,17 +19,19 @@ _MOST_HOSTS = 200
 
 
 class BlocklistCheck:
+    words = ("listed", "clear", "temperror")
+
     def __init__(self, settings: Blocklist) -> None:
         self.name = settings.check_name
         self._settings = settings
         self._zone = domain_entry(settings.zone)
 
-    def prepare(self, mail: Mail) -> Result | Job:
+    def prepare(self, mail: CheckedMail) -> Result | Job:
         if self._settings.kind == "domain":
             entries = _domains(mail)
         else:
-            is_public = mail.client and not is_private(mail.client.address)
-            entries = [reversed_address(mail.client.address)] if mail.client and is_public else []
+            client = mail.client
+            entries = [_reversed(client.address)] if client and not is_private(client.address) else []
         return partial(self._judge, list(map(self.question, entries))) if entries else NOT_CHECKED
 
     def question(self, entry: str) -> str:
@@ -52,12 +54,12 @@ class BlocklistCheck:
         return Result("clear" if words.count("clear") == len(names) else "temperror")
 
 
-def reversed_address(address: Address) -> str:
+def _reversed(address: Address) -> str:
     """§2.1 and §2.4."""
     return address.reverse_pointer.rsplit(".", 2)[0]
 
 
-def _domains(mail: Mail) -> list[str]:
+def _domains(mail: CheckedMail) -> list[str]:
     """The registered domains of the sender and of the first links. An address is no domain."""
     hosts = dict.fromkeys([domain_of(mail.sender), *mail.authors, *(one.host for one in mail.message.links)])
     names = (ascii_domain(host) for host in islice(hosts, _MOST_HOSTS))

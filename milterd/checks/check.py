@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Job = Callable[["Inquiry"], Awaitable[Result]]
 
 
-class Mail(NamedTuple):
+class CheckedMail(NamedTuple):
     """What a check is given."""
 
     message: Message
@@ -40,5 +40,9 @@ class Mail(NamedTuple):
 class Check(Protocol):
     name: str
 
-    def prepare(self, mail: Mail) -> Result | Job:
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The results that it can give."""
+
+    def prepare(self, mail: CheckedMail) -> Result | Job:
         """Do the work that grows with the message, with no I/O. `NOT_CHECKED` if there is nothing to say."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from milterd.checks.alignment import author_domains
 from milterd.checks.blocklists import BlocklistCheck
-from milterd.checks.check import Check, Job, Mail
+from milterd.checks.check import Check, CheckedMail, Job
 from milterd.checks.dkim.check import DkimCheck
 from milterd.checks.dmarc import DmarcCheck
 from milterd.checks.envelope import Envelope
@@ -49,7 +49,7 @@ class Checker:
             steps["route"] = Result("own")
         elif self._checks:
             client = None if envelope.sender is None else find_client(envelope, message, self._relays)
-            mail = Mail(message, raw, client, envelope.sender or "", author_domains(message))
+            mail = CheckedMail(message, raw, client, envelope.sender or "", author_domains(message))
             for check in self._checks:
                 try:
                     steps[check.name] = check.prepare(mail)

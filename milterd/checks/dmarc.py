@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from milterd.checks.check import Job, Mail
+from milterd.checks.check import CheckedMail, Job
 from milterd.checks.inquiry import Inquiry
 from milterd.checks.resolver import DnsError, NoSuchName, Records
 from milterd.checks.results import NOT_CHECKED, Result
@@ -49,8 +49,9 @@ def read_record(texts: Records) -> Record | None:
 
 class DmarcCheck:
     name = "dmarc"
+    words = ("pass", "fail", "none", "temperror", "permerror")
 
-    def prepare(self, mail: Mail) -> Result | Job:
+    def prepare(self, mail: CheckedMail) -> Result | Job:
         if not mail.client:
             return NOT_CHECKED
         if len(mail.authors) > 1:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from milterd.checks.check import Job, Mail
+from milterd.checks.check import CheckedMail, Job
 from milterd.checks.inquiry import Inquiry
 from milterd.checks.results import NOT_CHECKED, Result, Results
 from milterd.config.rules import domain_entry
@@ -11,11 +11,12 @@ from milterd.config.site import SiteSettings
 
 class OwnDomainCheck:
     name = "own-domain"
+    words = ("pass", "fail", "temperror")
 
     def __init__(self, settings: SiteSettings) -> None:
         self._endings = tuple(f".{domain_entry(domain)}" for domain in settings.domains)
 
-    def prepare(self, mail: Mail) -> Result | Job:
+    def prepare(self, mail: CheckedMail) -> Result | Job:
         if not (mail.client and any(f".{author}".endswith(self._endings) for author in mail.authors)):
             return NOT_CHECKED
         return partial(_judge, mail.raw is not None)

@@ -13,7 +13,7 @@ import ipaddress
 import re
 from functools import partial
 
-from milterd.checks.check import Job, Mail
+from milterd.checks.check import CheckedMail, Job
 from milterd.checks.inquiry import Inquiry
 from milterd.checks.relays import Address, is_private, read_hop, received_headers
 from milterd.checks.results import NOT_CHECKED, Result
@@ -25,8 +25,9 @@ _REWRITTEN_SENDER = re.compile(r"(?i)^SRS[01][=+-]|\+SRS=|\+caf_=")  # SRS, and 
 
 class RouteCheck:
     name = "route"
+    words = ("own", "private", "list", "forwarder", "relay", "direct")
 
-    def prepare(self, mail: Mail) -> Result | Job:
+    def prepare(self, mail: CheckedMail) -> Result | Job:
         if not mail.client:
             return NOT_CHECKED
         if any(map(mail.message.header, _LIST_HEADERS)):

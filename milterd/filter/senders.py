@@ -75,7 +75,7 @@ class Senders:
         odds, chance = score.log_odds, probability(score.log_odds)
         flagged = chance > next(threshold for threshold in thresholds if threshold is not None)
         results, address = reading.results, reading.message.sender[1]
-        if not flagged:
+        if chance <= self._config.bayes.threshold:  # what is noticed holds for every user
             self.carriers.watch(results, domain_of(address))
         case = policy.Case(
             results=self.carriers.annotated(results),

@@ -59,7 +59,11 @@ def test_what_cannot_work_without_verification_is_said(dns, configure):
     assert dns.queries == []
 
 
-def test_a_rule_on_a_check_that_does_not_run_is_a_fault(configure, tmp_path):
+@pytest.mark.parametrize(
+    ("condition", "complaint"),
+    [("blocklist-x = 'listed'", "no check called blocklist-x"), ("route = 'fail'", 'never gives "fail"')],
+)
+def test_a_rule_on_a_result_that_never_comes_is_a_fault(configure, tmp_path, condition, complaint):
     (tmp_path / "rules").mkdir()
-    (tmp_path / "rules" / "a.toml").write_text("[[rule]]\nname = 'a'\ncheck.blocklist-x = 'listed'")
-    assert "no check is called blocklist-x" in complaints(configure("rules.directory = 'rules'"))[0]
+    (tmp_path / "rules" / "a.toml").write_text(f"[[rule]]\nname = 'a'\ncheck.{condition}")
+    assert complaint in complaints(configure("rules.directory = 'rules'"))[0]

@@ -86,13 +86,18 @@ def _check_blocklist(config: Config, settings: Blocklist) -> Finding:
 
 
 def _check_rules(config: Config) -> Iterator[Finding]:
-    """The name of a check in a rule can only be judged beside the configuration."""
-    running = {"dkim", "spf", "dmarc", *(check.name for check in configured_checks(config))}
+    """`check.NAME` in a rule can only be judged beside the configuration."""
+    running = {check.name: check.words for check in configured_checks(config)}
     with suppress(MilterdError):  # the check of the rules has said so
         for rule in load_rules(config.rules).rules:
-            for name in sorted(rule.needs - running):
-                text = f"{rule.definition.where}: it never fires, because no check is called {name}"
-                yield Finding("fault", "rules", text, f"name one of {', '.join(sorted(running))}")
+            for name, asked in rule.definition.check.items():
+                where, words = rule.definition.where, running.get(name.lower())
+                if not words:
+                    text = f"{where}: it never fires, because no check called {name} is on"
+                    yield Finding("fault", "rules", text, f"these are on: {', '.join(running) or 'none'}")
+                elif wrong := sorted({word.lower() for word in asked}.difference(words)):
+                    text = f'{where}: {name} never gives "{wrong[0]}"'
+                    yield Finding("fault", "rules", text, f"write one of {', '.join(words)}")
 
 
 def _check_carriers(config: Config) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from milterd.checks.check import Job, Mail
+from milterd.checks.check import CheckedMail, Job
 from milterd.checks.dkim.keys import read_key
 from milterd.checks.dkim.signed import SignedMail
 from milterd.checks.inquiry import Inquiry
@@ -15,8 +15,9 @@ _PRECEDENCE = ("temperror", "fail", "policy", "permerror", "neutral", "none")
 
 class DkimCheck:
     name = "dkim"
+    words = ("pass", *_PRECEDENCE)
 
-    def prepare(self, mail: Mail) -> Result | Job:
+    def prepare(self, mail: CheckedMail) -> Result | Job:
         if all(name != "dkim-signature" for name, _ in mail.message.all_headers):
             return Result("none")
         if mail.raw is None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from milterd.checks.alignment import is_aligned
-from milterd.checks.check import Job, Mail
+from milterd.checks.check import CheckedMail, Job
 from milterd.checks.inquiry import Inquiry
 from milterd.checks.relays import Client
 from milterd.checks.resolver import DnsError, Kind, Records
@@ -30,8 +30,9 @@ _DOMAIN = re.compile(r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})+")
 
 class SpfCheck:
     name = "spf"
+    words = ("pass", "fail", "softfail", "neutral", "none", "temperror", "permerror")
 
-    def prepare(self, mail: Mail) -> Result | Job:
+    def prepare(self, mail: CheckedMail) -> Result | Job:
         if not mail.client:
             return NOT_CHECKED
         # §2.4: a bounce is judged by its HELO. §4.3: with no local part, it is the postmaster's.
