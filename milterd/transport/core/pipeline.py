@@ -58,4 +58,6 @@ class Pipeline:
 def _bare(path: str) -> str | None:
     """RFC 5321 §4.1.2: without the brackets, and without a source route."""
     address = path.removeprefix("<").removesuffix(">")
-    return (address.partition(":")[2] if address.startswith("@") else address) if path else None
+    if address.startswith("@"):
+        address = address.partition(":")[2] or address
+    return address if path else None
