@@ -8,7 +8,6 @@ import os
 import random
 import statistics
 import tempfile
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -17,7 +16,6 @@ from pathlib import Path
 from benchmarks.generate import generate
 from milterd.classifier import Label
 from milterd.config.serving import LogSettings
-from milterd.junk.learner import run_learner
 from milterd.logs import configure_logging
 from milterd.message.sources import read_index
 from tests.rigs.dovecot import Dovecot
@@ -113,20 +111,8 @@ def sent() -> None:
         show("100,000 in Sent: unchanged", [timed_pass(site)])
 
 
-@contextmanager
-def polling(site: Site) -> Iterator[None]:
-    stop = threading.Event()
-    thread = threading.Thread(target=run_learner, args=(site.config, site.filter, stop))
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
 def logins(users: int = 200, looks: int = 60, interval: int = 2) -> None:
-    with new_site(users, f"interval = {interval}") as site, polling(site):
+    with new_site(users, f"interval = {interval}") as site, site.polling():
         cpu = time.process_time()
         time.sleep(looks * interval)
         count, cpu = site.dovecot.log().count("method=PLAIN"), time.process_time() - cpu
@@ -135,7 +121,7 @@ def logins(users: int = 200, looks: int = 60, interval: int = 2) -> None:
 
 def delay() -> None:
     """The worst case: the move comes just after a look."""
-    with new_site() as site, polling(site):
+    with new_site() as site, site.polling():
         wait_for(lambda: site.status().last_read)
         raw, moved = site.deliver(), time.perf_counter()
         site.move("INBOX", "Junk")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from milterd.classifier import Label
 from milterd.config.imap import ImapSettings
-from milterd.evaluation.corpus import Corpus, Example
+from milterd.evaluation.corpus import Corpus, CorpusEntry
 from milterd.evaluation.habits import HABITS, behaviour
 from milterd.evaluation.simulated_mailbox import INBOX, JUNK, SENT, TRASH, SimulatedMailbox, StoredMail
 from milterd.filter import Behaviour, Filter, Reading, Verdict, own_headers
@@ -91,7 +91,7 @@ class SimulatedSite:
         self._mailbox.put(mail := StoredMail.of(fetch, self._now), folder)
         return mail
 
-    def _delivered(self, example: Example, headers: list[Header]) -> bytes:
+    def _delivered(self, example: CorpusEntry, headers: list[Header]) -> bytes:
         if not isinstance(mail := example.fetch(), Mail):
             return b""
         return b"".join(replace_headers(mail.raw, own_headers(self._filter.config), headers))

@@ -22,7 +22,7 @@ _DATED_HEADERS = [re.compile(rb"(?im)^%s:(.*(?:\n[ \t].*)*)" % name) for name in
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class CorpusEntry:
     label: Label
     fetch: Callable[[], Mail | Unreadable]
 
@@ -30,7 +30,7 @@ class Example:
 @dataclass(frozen=True)
 class Corpus:
     name: str
-    examples: Sequence[Example]
+    examples: Sequence[CorpusEntry]
 
     def __post_init__(self) -> None:
         labels = {example.label for example in self.examples}
@@ -43,7 +43,9 @@ class Corpus:
 def indexed(folder: Path) -> Corpus:
     """A corpus in TREC layout, in the order of its index."""
     entries = read_index(folder)
-    return Corpus(str(folder), [Example(Label(spam), partial(read_original, path)) for spam, path in entries])
+    return Corpus(
+        str(folder), [CorpusEntry(Label(spam), partial(read_original, path)) for spam, path in entries]
+    )
 
 
 @contextmanager
@@ -63,7 +65,7 @@ def by_arrival(
                 continue
             fetch = partial(_unspool, spool, mail.name, spool.tell(), len(mail.raw))
             spool.write(mail.raw)
-            found.append((_arrival(mail.raw), Example(Label(bool(is_spam)), fetch)))
+            found.append((_arrival(mail.raw), CorpusEntry(Label(bool(is_spam)), fetch)))
         yield Corpus(", ".join(map(str, (*spam, *ham))), _in_order(found))
 
 
@@ -84,7 +86,7 @@ def _arrival(raw: bytes) -> int | None:
     return None
 
 
-def _in_order(found: list[tuple[int | None, Example]]) -> list[Example]:
+def _in_order(found: list[tuple[int | None, CorpusEntry]]) -> list[CorpusEntry]:
     """Where time does not decide, the classes are mixed evenly: a run of one class would skew the result."""
     mixed = [found[at] for at in interleaved([(time, example.label) for time, example in found])]
     mixed.sort(key=lambda pair: pair[0] or 0)

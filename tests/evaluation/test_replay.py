@@ -8,7 +8,7 @@ from benchmarks.generate import generate
 from milterd.classifier import Label
 from milterd.config import Config, load_config
 from milterd.errors import MilterdError
-from milterd.evaluation.corpus import Corpus, Example
+from milterd.evaluation.corpus import Corpus, CorpusEntry
 from milterd.evaluation.replay import Protocol, replay
 from milterd.evaluation.summary import Summary
 from milterd.filter import Filter
@@ -19,7 +19,7 @@ PROTOCOLS = [Protocol(), Protocol(hold_out=0.5), Protocol(folds=3)]
 
 
 def corpus_of(mail):
-    examples = [Example(Label(spam), lambda m=Mail(str(n), raw): m) for n, (spam, raw) in enumerate(mail)]  # noqa: B008
+    examples = [CorpusEntry(Label(spam), lambda m=Mail(str(n), raw): m) for n, (spam, raw) in enumerate(mail)]  # noqa: B008
     return Corpus("test", examples)
 
 

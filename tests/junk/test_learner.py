@@ -28,16 +28,9 @@ from tests.rigs.ports import wait_for
 
 @contextmanager
 def learner(site):
-    stop = threading.Event()
-    with Filter.open(site.config) as filter:
-        thread = threading.Thread(target=run_learner, args=(site.config, filter, stop))
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
-        assert site.filter.store.lead(), "a learner that stops lets another lead"
+    with site.polling():
+        yield
+    assert site.filter.store.lead(), "a learner that stops lets another lead"
 
 
 def test_a_running_learner_picks_up_moves_and_new_users(make_site, tmp_path):

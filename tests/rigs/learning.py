@@ -1,6 +1,7 @@
 """A site with a real store and a real Dovecot, whose users move mail as their clients would."""
 
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -12,7 +13,7 @@ from milterd.checks.results import Results
 from milterd.classifier import Label
 from milterd.config import load_config
 from milterd.filter import Filter, Origin, Verdict, own_headers
-from milterd.junk.learner import sync_once
+from milterd.junk.learner import run_learner, sync_once
 from milterd.junk.schedule import Report
 from milterd.junk.status import Status, read_status
 from milterd.message.headers import replace_headers
@@ -123,6 +124,19 @@ class Site:
         self.mark_deleted(folder)
         with self.client(folder) as client:
             client.expunge()
+
+    @contextmanager
+    def polling(self) -> Iterator[None]:
+        """The learner runs meanwhile, as in `serve`."""
+        stop = threading.Event()
+        with Filter.open(self.config) as filter:
+            thread = threading.Thread(target=run_learner, args=(self.config, filter, stop))
+            thread.start()
+            try:
+                yield
+            finally:
+                stop.set()
+                thread.join()
 
     def reports(self) -> list[Report]:
         return list(sync_once(self.config, self.filter))
