@@ -17,7 +17,7 @@ echo "${COMPREPLY[@]}"
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("d", "demo doctor"),
+        ("de", "demo deny"),
         ("store re", "replay restore"),
         ("init --door l", "lmtp"),
         ("stats --j", "--json"),
