@@ -42,7 +42,7 @@ def main(corpus: Path, store: Path | None, folder: Path, dovecot: Dovecot, dns: 
                 raw = b"\r\n".join(file.read_bytes().splitlines())
                 lmtp.docmd("XFORWARD", "ADDR=192.0.2.7 HELO=mx.example.net SOURCE=REMOTE")
                 lmtp.sendmail("sender@example.net", [users[number % _USERS]], raw)
-        time.sleep(10)  # for the learner
+        time.sleep(40)  # for the learner, and the first expiry
         sizes = [
             p.memory_full_info().pss / 1e6 for p in (psutil.Process(daemon.process.pid), *daemon.children())
         ]

@@ -14,6 +14,7 @@ import structlog
 from milterd.config import Config
 from milterd.daemon.child import when_dismissed
 from milterd.daemon.chores import Chore, Chores, in_background
+from milterd.daemon.footprint import release_free_memory
 from milterd.daemon.preflight import Checked
 from milterd.filter import Filter
 from milterd.metrics import Meter, Metrics
@@ -59,7 +60,7 @@ def run_background(
     else:
         chore = _expiry(open_and_expire)
     if is_resident(checked.config):
-        chores = Chores(meter, chore, stop=stop)
+        chores = Chores(meter, chore, Chore("release memory", release_free_memory, seconds=5), stop=stop)
         stop.wait()
         chores.stop(_STOP_SECONDS)
     else:

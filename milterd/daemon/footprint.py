@@ -14,16 +14,23 @@ WARM_UP = (
     b'<a href="https://www.example.org/">Hello</a>\r\n'
 )
 
+_LIBC = ctypes.CDLL(None)
 # mallopt(3)
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def tune_allocator() -> None:
     """By default glibc gives each thread its own heap, and keeps the space of an outgrown table."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    if mallopt := getattr(_LIBC, "mallopt", None):
         mallopt(_ARENA_MAX, 1)
         mallopt(_MMAP_THRESHOLD, 1 << 20)
         mallopt(_TRIM_THRESHOLD, 4 << 20)
+
+
+def release_free_memory() -> None:
+    """glibc keeps what was freed in the middle of its heap, as after a replay, until it is asked."""
+    if malloc_trim := getattr(_LIBC, "malloc_trim", None):
+        malloc_trim(0)
 
 
 def share_with_children(config: Config) -> None:
@@ -31,4 +38,5 @@ def share_with_children(config: Config) -> None:
     registered_domain("example.org")  # the Public Suffix List
     read_message(WARM_UP)
     choose_classifier(config)  # the starter
+    release_free_memory()
     gc.freeze()  # or each child's first collection would copy every page that it shares with us

@@ -51,7 +51,12 @@ def _missing(config: Config, error: NoStoreError) -> Finding:
 
 def _teach(config: Config) -> str:
     run = "wait for the learner's first pass, or run" if config.imap else "run"
-    return f"{run}: milterd train --spam PATH --ham PATH"
+    return f"{run}: milterd train {'' if _has_starter(config) else '--spam PATH '}--ham PATH"
+
+
+def _has_starter(config: Config) -> bool:
+    """It stands in for the site's own spam."""
+    return config.bayes.starter and config.bayes.method == "default"
 
 
 def _check_contents(config: Config, store: Store) -> Iterator[Finding]:
@@ -66,8 +71,7 @@ def _check_contents(config: Config, store: Store) -> Iterator[Finding]:
     census = store.ledger.census()
     ham, spam = (sum(number for _, taught, _, number, _ in census if taught is label) for label in Label)
     text = f"{name}: {spam:,} spam and {ham:,} ham"
-    has_starter = config.bayes.starter and config.bayes.method == "default"
-    if ham and (spam or has_starter):
+    if ham and (spam or _has_starter(config)):
         yield Finding("ok", "store", f"{text}, in {store.database.size() / 1e6:,.1f} MB")
     else:
         yield Finding("advice", "store", f"{text}, so it is untrained and nothing is flagged", _teach(config))
