@@ -80,7 +80,11 @@ class Upkeep:
 
     def _open(self, *, read_only: bool) -> None:
         filter = self._checked.open_filter(may_create=self._may_create and not read_only, read_only=read_only)
-        old, self._scanner.filter = self._scanner.filter, filter
+        old = self._scanner.filter
+        if old and not old.needs() and filter.needs() and filter.store.secret != old.store.secret:
+            filter.close()  # a command such as `allow` made it, after the store was lost
+            raise StoreError(f"{old.store.database.name}: an untrained store has taken its place")
+        self._scanner.filter = filter
         if old:
             old.close()
         filter.headers(reading := filter.read(WARM_UP), filter.score(reading))

@@ -9,6 +9,7 @@ import pytest
 
 from milterd.config import load_config
 from milterd.filter import Filter, Label, Origin
+from milterd.store import Store
 from tests.rigs.command import milterd
 from tests.rigs.daemon import Daemon, door_toml, scrape
 from tests.rigs.doors import ALICE, ask_milter, letter, milter_packets
@@ -71,6 +72,18 @@ def test_a_lost_store_is_a_fault_and_scoring_goes_on_until_it_is_back(tmp_path, 
         assert "works again" not in daemon.log()
         daemon.run("store", "restore", tmp_path / "saved.db")
         wait_for(lambda: probability(port) == before)
+
+
+def test_an_empty_store_that_a_command_made_does_not_replace_the_counts_in_memory(tmp_path, port):
+    with trained(tmp_path, door_toml("milter", port)) as daemon:
+        before = probability(port)
+        for file in tmp_path.glob("counts.db*"):
+            file.unlink()
+        Store.open(load_config(daemon.config).store).close()
+        daemon.wait_for_log("an untrained store has taken its place; scoring goes on from memory")
+        assert probability(port) == before
+        trained(tmp_path, door_toml("milter", port))
+        daemon.wait_for_log("the store works again")
 
 
 def test_a_start_on_a_full_disk_scores_and_learns_again_once_there_is_room(tmp_path, port):
