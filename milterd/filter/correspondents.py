@@ -151,7 +151,7 @@ class Correspondents:
         for user, book in list(self._books.items()):
             if revisions.get(user, 0) < book.revision:  # erased, or restored from a backup
                 self._books.pop(user, None)
-            elif revisions[user] > book.revision:
+            elif revisions.get(user, 0) > book.revision:
                 self._update(user, revisions[user])
 
     def of(self, user: str | None, message: Message, results: Results) -> Acquaintance | None:
