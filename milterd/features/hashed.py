@@ -4,6 +4,7 @@ Everything is laid out as lines, each with a context that salts its tokens, and 
 own break is a token too, so a context with no text is the feature "this is present".
 """
 
+import struct
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice, pairwise, repeat, starmap
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from milterd.classifier import FIELD_SHIFT, Field, Flags, Keys
 from milterd.features.tokens import WORDS_ONLY, Hashes, Tokens, encode, name_hash, pairs, scramble, tokenize
 from milterd.message.domains import registered_domain
+from milterd.message.memo import Memo
 from milterd.message.read import Message
 from milterd.message.text import blocks, fold
 
@@ -33,26 +35,41 @@ _CONVERSATION_HEADERS = (
 )  # fmt: skip
 
 
-def _salt(field: Field, context: str) -> int:
-    return name_hash(context) & ~_FIELD_BITS | field << FIELD_SHIFT
+_ONE, _DROPPED_BITS = np.array(1, np.uint64), np.array(64 - FIELD_SHIFT, np.uint64)
+_CAPPED = np.arange(256, dtype=np.uint8)
 
 
-_context_salt = lru_cache(maxsize=20_000)(_salt)
-_SUBJECT, _TEXT = _salt(Field.SUBJECT, "subject"), _salt(Field.WORDS, "word")
-_DERIVED = [
-    _salt(Field.SUBJECT, "subject pair"),
-    _salt(Field.PAIRS, "pair"),
-    _salt(Field.WORDS, "stem"),
-    _salt(Field.HEADERS, "order"),
-]
+def _seasoning(field: Field, context: str, outside_core: bool = False) -> bytes:
+    """Two numbers for each token in a context: the salt of its hash, and the bits to set in its occurrence.
+
+    They are packed, since NumPy takes up bytes far faster than a list.
+    """
+    salt = name_hash(context) & ~_FIELD_BITS | field << FIELD_SHIFT
+    return struct.pack("QQ", salt, field << FIELD_SHIFT + 1 | outside_core)
 
 
-@lru_cache(maxsize=5_000)
-def _header_rule(name: str) -> tuple[int, int, bool]:
-    """A header's salt, how much of its value is read, and whether it is outside the core."""
+def _in_opening_and_after(field: Field, context: str) -> bytes:
+    return _seasoning(field, context) + _seasoning(field, context, outside_core=True)
+
+
+_context_seasoning = lru_cache(maxsize=20_000)(_seasoning)
+_WRITTEN = _seasoning(Field.SUBJECT, "subject") + _in_opening_and_after(Field.WORDS, "word")
+_DERIVED = (
+    _seasoning(Field.SUBJECT, "subject pair")
+    + _in_opening_and_after(Field.PAIRS, "pair")
+    + _in_opening_and_after(Field.WORDS, "stem")
+    + _seasoning(Field.HEADERS, "order")
+)
+
+
+def _header_rule(name: str) -> tuple[bytes, int]:
+    """A header's seasoning, and how much of its value is read."""
     dated = "date" in name or "time" in name  # when mail was sent says nothing about it
-    salt = _salt(Field.ROUTE if name == "received" else Field.HEADERS, name)
-    return salt, 0 if dated else _HEADER_CHARACTERS, name.startswith(_CONVERSATION_HEADERS)
+    field = Field.ROUTE if name == "received" else Field.HEADERS
+    return _seasoning(field, name, name.startswith(_CONVERSATION_HEADERS)), 0 if dated else _HEADER_CHARACTERS
+
+
+_HEADER_RULES = Memo(_header_rule)
 
 
 class Layout:
@@ -80,21 +97,22 @@ class Layout:
         return names
 
     def _hashed(self) -> Iterator[tuple[Hashes, Tokens]]:
-        salts, outside, values = [], [], [""]
+        seasonings, values = [], [""]
         for name, value in self._headers:
-            salt, size, is_outside = _header_rule(name)
-            salts.append(salt)
-            outside.append(is_outside)
+            seasoning, size = _HEADER_RULES[name]
+            seasonings.append(seasoning)
             values.append((value.rpartition(";")[0] or value)[:size] if name == "received" else value[:size])
         lines = "\n".join(values)
-        lines = lines if lines.isascii() else "\n".join(map(fold, values))
+        if not lines.isascii():
+            lines = "\n".join([one if one.isascii() and one.isprintable() else fold(one) for one in values])
         rest = encode(lines).translate(WORDS_ONLY) + b"\n" * len(self._present)
-        salts += starmap(_context_salt, self._present)
+        seasonings += starmap(_context_seasoning, self._present)
         text = blocks(self._message.text)
         start = encode(f"\n{self._message.subject}\n{next(text, '')}")
-        yield _hash(start + rest, salts, outside, _OPENING_TOKENS)
+        yield _hash(start + rest, seasonings, len(self._headers))
         for block in text:
-            yield _hash(encode(f"\n\n{block}"), [], [], 0)
+            occurrences, tokens = _hash(encode(f"\n\n{block}"), [], 0)
+            yield occurrences | _ONE, tokens
 
     def _meanings(self, tokens: Tokens) -> Iterator[tuple[str, ...]]:
         """In the order of `_hash`."""
@@ -111,7 +129,7 @@ class Layout:
             for first, second in pairwise([*line, ""] if line is subject else line):
                 edge = "in" if first and second else "at the end of" if first else "at the start of"
                 yield '"{}" {} {}', f"{first} {second}".strip(), edge, where
-        for stem in tokens.stems(len(subject), len(subject) + len(text)).tolist():
+        for stem in tokens.stems(len(subject), len(subject) + len(text))[0].tolist():
             yield 'a word that starts "{}"', stem.to_bytes(8, "little").rstrip(b"\0").decode(errors="ignore")
         yield from (("the header {} before {}", a.title(), b.title()) for a, b in pairwise(names))
 
@@ -119,46 +137,41 @@ class Layout:
 def distinct(occurrences: Hashes) -> tuple[Keys, NDArray[np.uint8], Flags]:
     """The sorted keys, how often each occurs, and whether it does so in the core."""
     occurrences.sort()
-    keys = (occurrences >> 1).astype(np.uint32)
+    keys = occurrences >> _ONE
     starts_run = np.empty(len(keys) + 1, np.bool_)
     starts_run[0] = starts_run[-1] = True
-    np.not_equal(keys[1:], keys[:-1], out=starts_run[1:-1])
+    np.not_equal(keys[1:], keys[:-1], starts_run[1:-1])
     runs = starts_run.nonzero()[0]
     firsts = runs[:-1]
-    repeats = np.minimum(runs[1:] - firsts, 255).astype(np.uint8)
-    return keys.take(firsts), repeats, occurrences.take(firsts) & 1 == 0
+    repeats = _CAPPED.take(runs[1:] - firsts, mode="clip")
+    keys = keys[firsts]
+    return keys.astype(np.uint32), repeats, occurrences[firsts] == keys + keys
 
 
-def _hash(lines: bytes, salts: list[int], outside: list[bool], opening: int) -> tuple[Hashes, Tokens]:
-    """`lines` are the subject, the text, then one for each salt.
-
-    The first few of those are headers, and `outside` says of each whether it is outside the core.
-    """
+def _hash(lines: bytes, seasonings: list[bytes], headers: int) -> tuple[Hashes, Tokens]:
+    """`lines` are the subject, the text, then one for each seasoning. Of those, `headers` come first."""
     tokens = tokenize(lines)
-    edges = [*tokens.lines, len(tokens.hashes)]
-    text_start, text_end = edges[1:3]
-    all_salts = np.array([_SUBJECT, _TEXT, *salts, *_DERIVED], np.uint64)
-    stems = tokens.stems(text_start, text_end)
-    order = pairs(all_salts[2 : 2 + len(outside)])
-    hashes = np.concatenate([tokens.hashes, pairs(tokens.hashes[:text_end]), stems, order])
-    sizes = [*map(sub, edges[1:], edges), text_start, text_end - text_start - 1, len(stems), len(order)]
-    salted = all_salts.repeat(sizes)
-    hashes ^= salted
-    occurrences = scramble(hashes)
-    occurrences >>= 64 - FIELD_SHIFT
-    salted &= _FIELD_BITS
-    occurrences |= salted
-    occurrences <<= 1
-    if (late := text_start + opening) < text_end:
-        first_pair, first_stem = len(tokens.hashes), len(tokens.hashes) + text_end - 1
-        occurrences[late:text_end] |= 1
-        occurrences[first_pair + late - 1 : first_stem] |= 1
-        occurrences[first_stem + len(tokens.stems(text_start, late)) : first_stem + len(stems)] |= 1
-    if True in outside:
-        headers = np.array(outside)
-        occurrences[text_end : edges[2 + len(outside)]] |= headers.repeat(sizes[2 : 2 + len(outside)])
-        occurrences[len(occurrences) - len(order) :] |= headers[1:] | headers[:-1]
-    return occurrences, tokens
+    _, start, *edges = *tokens.lines, len(tokens.hashes)
+    end = edges[0]
+    early = min(_OPENING_TOKENS, end - start)
+    late = end - start - early
+    table = np.frombuffer(b"".join([_WRITTEN, *seasonings, _DERIVED]), np.uint64)
+    salts, bits = table[::2], table[1::2]
+    stems, places = tokens.stems(start, end)
+    early_stems = int(places.searchsorted(early)) if late else len(stems)
+    order = pairs(salts[3 : 3 + headers])
+    hashes = np.concatenate([tokens.hashes, pairs(tokens.hashes[:end]), stems, order])
+    written = start, early, late, *map(sub, edges[1:], edges)
+    derived = start, early - 1, late, early_stems, len(stems) - early_stems, len(order)
+    sizes = np.array(written + derived, np.intp)
+    hashes ^= salts.repeat(sizes)
+    scramble(hashes)
+    hashes >>= _DROPPED_BITS
+    hashes += hashes
+    hashes |= bits.repeat(sizes)
+    if len(order):  # outside the core if either header is
+        hashes[-len(order) :] |= (bits[4 : 3 + headers] | bits[3 : 2 + headers]) & _ONE
+    return hashes, tokens
 
 
 def _structure(message: Message) -> Iterator[Context]:

@@ -29,12 +29,14 @@ _STANDS_ALONE[np.r_[0xA1:0xC0, 0xE00:0xF00, 0x1000:0x10A0, 0x1780:0x1800, 0x2000
 _PADDING = b" " * 16
 _WINDOW, _HALF_WINDOW = np.dtype(np.complex128), np.dtype("<u8")  # any type of 16 bytes would do
 _MASKS = np.frombuffer(b"".join(b"\xff" * size + bytes(16 - size) for size in range(17)), _WINDOW)
-_STEM_BYTES = 5
-_STEM_MASK = np.uint64((1 << 8 * _STEM_BYTES) - 1)
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-_PAIR_MIX = np.uint64(0xD6E8FEB86659FD93)
-_LINE_BREAK = np.uint64(10)
-_HALF = np.uint64(32)
+# NumPy converts a plain number anew at each use, which takes as long as the work on a short message.
+_STEM_BYTES = np.array(5, np.intp)
+_STEM_MASK = np.array((1 << 8 * 5) - 1, np.uint64)
+_MIX = np.array(0x9E3779B97F4A7C15, np.uint64)
+_PAIR_MIX = np.array(0xD6E8FEB86659FD93, np.uint64)
+_LINE_BREAK = np.array(10, np.uint64)
+_HALF = np.array(32, np.uint64)
+_LETTER_BIT = np.array(_LETTER, np.uint8)
 
 
 class Tokens(NamedTuple):
@@ -45,11 +47,12 @@ class Tokens(NamedTuple):
     hashes: Hashes
     lines: list[int]  # the tokens that are line breaks
 
-    def stems(self, start: int, end: int) -> Hashes:
-        """A word's first letters, which its other forms share."""
-        long = self.heads[start:end][self.sizes[start:end] > _STEM_BYTES]
-        long &= _STEM_MASK
-        return long
+    def stems(self, start: int, end: int) -> tuple[Hashes, NDArray[np.intp]]:
+        """The first letters of each long word, which its other forms share; and its place after `start`."""
+        places = (self.sizes[start:end] > _STEM_BYTES).nonzero()[0]
+        stems = self.heads[start:end][places]
+        stems &= _STEM_MASK
+        return stems, places
 
     def spelled(self) -> list[str]:
         spans = zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
@@ -80,10 +83,9 @@ def tokenize(lines: bytes) -> Tokens:
     data = lines + _PADDING
     classes = np.frombuffer((b" " + data).translate(_CLASSES), np.uint8)
     here, before = classes[1:], classes[:-1]
-    edges = (here * before != _LETTER).nonzero()[0]
-    chosen = here.take(edges).astype(np.bool_).nonzero()[0]
-    starts = edges.take(chosen)
-    sizes = edges[1:].take(chosen)
+    within_word = here & before & _LETTER_BIT
+    starts = (here > within_word).nonzero()[0]
+    sizes = (before > within_word).nonzero()[0]
     sizes -= starts
     # Every offset of the text, seen as the 16 bytes that start there.
     halves: Hashes = np.ndarray(len(lines), _WINDOW, data, 0, (1,))[starts].view(_HALF_WINDOW)
@@ -96,12 +98,14 @@ def tokenize(lines: bytes) -> Tokens:
 
 
 def pairs(hashes: Hashes) -> Hashes:
-    return hashes[:-1] * _PAIR_MIX + hashes[1:]
+    paired = hashes[:-1] * _PAIR_MIX
+    paired += hashes[1:]
+    return paired
 
 
-def scramble(hashes: Hashes) -> Hashes:
+def scramble(hashes: Hashes) -> None:
     """Afterwards the top bits depend on all of the input."""
-    return hashes * _MIX
+    hashes *= _MIX
 
 
 def name_hash(name: str) -> int:

@@ -4,7 +4,7 @@ import binascii
 import re
 from collections.abc import Sequence
 from functools import cache
-from itertools import groupby, repeat
+from itertools import groupby
 from operator import itemgetter
 from urllib.parse import unquote_to_bytes
 
@@ -18,7 +18,8 @@ _VALUE = rb"[ \t]*+:.*+(?>\n[ \t].*+)*+(?:\n|\Z)"
 # As in Postfix, the block ends at the first line that is no header, blank or not.
 _BLOCK = re.compile(rb"(?>[!-9;-~]++" + _VALUE + rb")*+")
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?>>*From (?![ \t]*:).*+\n)*+")
-_TAB_TO_SPACE = bytes.maketrans(b"\t", b" ")
+_FOLD = re.compile("\n ")  # `re` finds two characters in half the time that `str` takes
+_FIELD = re.compile(r"([^:]++):? *+(.*+)\n?")
 _SHOWN = frozenset(
     (b"from", b"subject", b"content-type", b"content-transfer-encoding", b"content-disposition")
 )
@@ -61,12 +62,12 @@ def read_headers(
 ) -> tuple[list[Header], int]:
     """The unfolded headers of `raw[start:end]`, with lower-case names, and where its body starts."""
     stop = header_end(raw, start, end)
-    block = raw[start : min(stop, start + 2 * limits.HEADER_BYTES)].translate(_TAB_TO_SPACE, b"\r")
-    lines = block[: limits.HEADER_BYTES].decode(errors=errors).replace("\n ", " ").split("\n", limits.HEADERS)
-    if (len(lines) > limits.HEADERS and lines.pop()) or len(block) > limits.HEADER_BYTES:
+    block = raw[start : min(stop, start + 2 * limits.HEADER_BYTES)].replace(b"\r", b"").replace(b"\t", b" ")
+    fields = _FIELD.findall(_FOLD.sub(" ", block[: limits.HEADER_BYTES].decode(errors=errors)))
+    if len(fields) > limits.HEADERS or len(block) > limits.HEADER_BYTES:
         traits.add(limits.OVER_LIMIT)
-    fields = map(str.partition, filter(None, lines), repeat(":"))
-    return [(_NAMES[name], value.strip()) for name, _, value in fields], min(past_blank_line(raw, stop), end)
+        del fields[limits.HEADERS :]
+    return [(_NAMES[name], value.strip()) for name, value in fields], min(past_blank_line(raw, stop), end)
 
 
 def shown_headers(raw: bytes, start: int, end: int) -> list[Header]:
@@ -132,7 +133,8 @@ def parse_parameters(value: str) -> tuple[str, dict[str, str]]:
             sections.setdefault(name.lower(), []).append((int(number[1:] or 0), bool(encoded), text))
         else:
             parameters.setdefault(name.lower(), text)
-    parameters.update({name: _join_sections(sorted(found)) for name, found in sections.items()})
+    for name, found in sections.items():
+        parameters[name] = _join_sections(sorted(found))
     return value.partition(";")[0].strip().lower(), parameters
 
 

@@ -8,6 +8,7 @@ import binascii
 import hashlib
 import re
 from collections.abc import Mapping
+from itertools import repeat
 
 from milterd.message.provenance import without_spam_tag
 from milterd.message.transfer import decode_base64, decode_charset
@@ -23,8 +24,9 @@ _ENCODED_WORD = re.compile(r"=\?([^?\s]{0,60})\?([BbQq])\?([^?]*+)\?=")
 
 def identity_of(fields: Mapping[str, str], raw: bytes, body: int) -> bytes:
     """`fields` has the first header of each name, not decoded."""
-    values = [fields.get(name, "") for name in _IDENTIFYING]
-    values = [_decoded(value) if "=?" in value else value for value in values]
+    values = [
+        _decoded(value) if "=?" in value else value for value in map(fields.get, _IDENTIFYING, repeat(""))
+    ]
     values[_SUBJECT] = without_spam_tag(values[_SUBJECT])
     digest = hashlib.sha256("\x01".join([*values, ""]).encode().translate(None, _UNSTABLE_BYTES))
     for at in range(body, len(raw), _HASHED_AT_ONCE):

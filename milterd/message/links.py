@@ -96,15 +96,18 @@ def bare_links(text: str, most: int) -> list[Link]:
     for found in islice(_AFTER_SCHEME.finditer(text), most):
         if scheme := _SCHEME.search(text, max(found.start() - 5, 0), found.start()):
             urls.append(text[scheme.start() : found.end()])
-    if "ww." in text or "WW." in text:
-        urls += ["www" + found[0] for found in islice(_AFTER_WWW.finditer(text), most)]
+    urls += ["www" + found[0] for found in islice(_AFTER_WWW.finditer(text), most)]
     for found in islice(_AFTER_NAME.finditer(text), most):
         before = text[max(found.start() - _LONGEST_HOST, 0) : found.start()]
         if name := _NAME_BACKWARDS.match(before[::-1]):
             urls.append(name[0][::-1] + found[0])
-    return [link for url in urls[:most] if (link := parse_link(_without_what_follows(url[:_LONGEST_URL])))]
+    return [link for url in urls[:most] if (link := _BARE_LINKS[url[:_LONGEST_URL]])]
 
 
-def _without_what_follows(url: str) -> str:
+def _bare_link(url: str) -> Link | None:
+    """Without what follows it in the sentence."""
     found = _AFTER_HOST.match(url)
-    return found[1] if found and "@" not in url else url.rstrip(_TRAILING)
+    return parse_link(found[1] if found and "@" not in url else url.rstrip(_TRAILING))
+
+
+_BARE_LINKS = Memo(_bare_link)  # footers and signatures bring the same ones again and again

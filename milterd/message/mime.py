@@ -15,6 +15,7 @@ from milterd.message.headers import (
     past_blank_line,
     shown_headers,
 )
+from milterd.message.memo import Memo
 from milterd.message.transfer import decode_transfer
 
 _MEDIA_TYPE = re.compile(r"(?>\([^)]*+\)|\W)*+([\w.+-]++) *+[/\\] *+([\w.+-]++)")
@@ -50,13 +51,10 @@ class Part:
     content: memoryview
     encoding: str = ""
     parameters: Fields = field(default_factory=dict)
+    charset: str = ""
     name: str = ""
     subject: str = ""  # of an attached message, not yet decoded
     attached: bool = False  # the recipient must open it to see it
-
-    @property
-    def charset(self) -> str:
-        return self.parameters.get("charset", "").partition("(")[0].strip("\"' ")
 
     @property
     def is_file(self) -> bool:
@@ -173,12 +171,9 @@ class _Walk:
         return self._read_leaf(part, body, self._next_delimiter(body, len(self._raw)))
 
     def _describe(self, fields: Fields, parent: _Multipart | None) -> Part:
-        written, parameters = parse_parameters(fields.get("content-type", ""))
+        content_type, parameters, charset = _CONTENT_TYPES[fields.get("content-type", "")]
         within = parent.content_type if parent else ""
-        if found := _MEDIA_TYPE.match(written):
-            content_type = f"{found[1]}/{found[2]}"
-        else:
-            content_type = "message/rfc822" if within == "multipart/digest" else "text/plain"
+        content_type = content_type or ("message/rfc822" if within == "multipart/digest" else "text/plain")
         disposition, more = parse_parameters(fields.get("content-disposition", ""))
         name = decode_words(more.get("filename") or parameters.get("name", ""), parameters.get("charset", ""))
         attached = disposition == "attachment" or (parent.attached if parent else self._attached)
@@ -186,7 +181,7 @@ class _Walk:
             attached = True
         encoding = fields.get("content-transfer-encoding", "").strip('"').lower()
         kind = _format(content_type, name)
-        return Part(content_type, kind, _NOTHING, encoding, parameters, name, "", attached)
+        return Part(content_type, kind, _NOTHING, encoding, parameters, charset, name, "", attached)
 
     def _read_leaf(self, part: Part, start: int, end: int) -> int:
         # The line break before a delimiter belongs to it.
@@ -267,6 +262,17 @@ class _Walk:
         if boundary in self._by_boundary or not boundary.endswith(b"--"):
             return self._by_boundary.get(boundary), False, end
         return self._by_boundary.get(boundary[:-2]), True, end
+
+
+def _content_type(value: str) -> tuple[str, Fields, str]:
+    """The media type if there is one, the parameters, and the charset among them."""
+    written, parameters = parse_parameters(value)
+    found = _MEDIA_TYPE.match(written)
+    charset = parameters.get("charset", "").partition("(")[0].strip("\"' ")
+    return f"{found[1]}/{found[2]}" if found else "", parameters, charset
+
+
+_CONTENT_TYPES = Memo(_content_type)
 
 
 def _format(content_type: str, name: str) -> str:

@@ -49,7 +49,8 @@ def senders_headers(headers: list[Header], charset: str = "") -> list[Header]:
         name, value = header
         if not _IS_SENDERS[name] or (local and name == "received" and (local := _is_local_hop(value))):
             continue
-        if name == "subject" or "=?" in value or not value.isascii():
+        # One character is found several times faster than two.
+        if name == "subject" or ("?" in value and "=?" in value) or not value.isascii():
             value = decode_words(value, charset).replace("\n", " ")
             header = name, without_spam_tag(value) if name == "subject" else value
         kept.append(header)

@@ -1,6 +1,7 @@
 """The one reader of mail. It never raises on bad mail, and its work is bounded by `limits`."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from milterd.message import limits
@@ -67,7 +68,7 @@ def read_message(raw: bytes) -> Message:
 
     splitter = Splitter(traits)
     parts = splitter.split(raw, fields, body)
-    charset = next((part.charset for part in parts if part.charset), "")
+    charset = next(filter(None, map(attrgetter("charset"), parts)), "")
     headers = senders_headers(written, charset)
     first = dict(reversed(headers))
     # The address is found before decoding, so that an encoded name cannot pose as it.

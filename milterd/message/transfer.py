@@ -13,6 +13,7 @@ _LIST_FOOTER = re.compile(rb"\n(?=--|__|\r?\n\S++ \S)")
 _MOST_PADDED_PIECES = 100_000
 # RFC 2045 §6.7: a transport may have added blanks after a soft line break's "=".
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\r?\n")
+_ESCAPE = 0x1B
 _ASCII = ("us-ascii", "ascii", "ansi_x3.4-1968")
 # Labels that mail uses, and that the WHATWG table lacks or refuses to decode.
 _MAIL_CHARSETS = {
@@ -29,9 +30,11 @@ def decode_text(data: bytes, charset: str) -> str:
 
 def decode_8bit(data: bytes, charset: str) -> str:
     """Bytes with no label of their own are UTF-8 (RFC 6532), or in older mail the `charset` around them."""
-    if b"\x1b$" not in data:  # ISO-2022 keeps to seven bits, so it would pass for UTF-8
-        with suppress(UnicodeDecodeError):
+    if _ESCAPE not in data or b"\x1b$" not in data:  # ISO-2022 keeps to seven bits, so it passes for UTF-8
+        try:
             return data.decode()
+        except UnicodeDecodeError:
+            pass
     return decode_charset(data, charset)
 
 

@@ -21,7 +21,7 @@ CLEAR, UNKNOWN, INHERIT = "clear", "unknown", "inherit"
 SMALLEST_FONT = 3.0  # pixels; smaller text is a smudge
 
 COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
-_QUOTED = re.compile(r""""[^"]*+"|'[^']*+'|(?<=url)\([^)]*+\)?""")
+_QUOTED = re.compile(r""""[^"]*+"|'[^']*+'|\((?<=url\()[^)]*+\)?""")
 _ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f]) ?|([g-z-]))")
 _LENGTH = re.compile(r"([+-]?(?:\d{1,12}(?:\.\d*+)?|\.\d++)(?:e[+-]?\d\d?)?)([a-z]*+|%)")
 _PIXELS = {

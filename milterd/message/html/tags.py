@@ -22,7 +22,7 @@ _RAW_TEXT = "(?=[sStTiInNxX][tTcCiIeEfFoOmM])(?i:{})".format(
 )
 # Nothing that an image's attributes say is needed, and they differ in each, so they are left out.
 TAG = re.compile(
-    rf"<({_RAW_TEXT}|(?i:img)(?=\s)|/?[A-Za-z]{_ATTRIBUTES}|{_COMMENT}|[!?/][^>]*+)"
+    rf"<(/[A-Za-z]{_ATTRIBUTES}|{_RAW_TEXT}|(?i:img)(?=\s)|[A-Za-z]{_ATTRIBUTES}|{_COMMENT}|[!?/][^>]*+)"
     rf"(?:>(?<!>>)|(?=\s)(?<=<...){_ATTRIBUTES}>?|)"
 )
 _NAME = re.compile(r"/?[A-Za-z][^\s/>]*+")
