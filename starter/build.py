@@ -23,24 +23,38 @@ PATH = click.Path(path_type=Path, exists=True)
 LEAST_MESSAGES = 3
 # The weights are the mean of this many shuffled runs, since each depends on its order.
 RUNS = 4
-# Receipts and notices are scarce in the corpora, and flagging them is the starter's worst mistake. So each
-# is taught several times, and is an error until it scores this far on the good side.
-ORDINARY_TIMES, ORDINARY_MARGIN = 4, 6.0
+MOST_WEIGHT = 0.25
 # Two texts that share this much of their word pairs are near copies.
 NEAR_COPY = 0.4
+
+
+class Stress(NamedTuple):
+    """How often a message is taught, and how far on its side it must score to be no error."""
+
+    times: int = 1
+    margin: float = 0.0
+
+
+# Receipts and notices are scarce in the corpora, and flagging them is the starter's worst mistake.
+ORDINARY = Stress(8, 12.0)
+# But the corpora have little spam that is not English, so the same stress would make a whole language good.
+ORDINARY_NOT_ENGLISH = USUAL = Stress()
+# Recent spam is scarce too, and it is what poses as those notices.
+RECENT_SPAM, OLD_SPAM = Stress(2), Stress(1, -2.0)
 
 
 class Example(NamedTuple):
     label: Label
     features: Features
-    is_ordinary: bool = False
+    stress: Stress
 
 
-def written_mail() -> Iterator[bytes]:
+def written_mail() -> Iterator[tuple[bytes, Stress]]:
     for file in sorted(HERE.glob("ordinary_mail/*.txt")):
+        stress = ORDINARY if file.name.startswith("en-") else ORDINARY_NOT_ENGLISH
         for message in file.read_text(encoding="utf-8").split("\n%%\n"):
             subject, _, text = message.strip().partition("\n")
-            yield f"Subject: {subject}\nContent-Type: text/plain; charset=utf-8\n\n{text}\n".encode()
+            yield f"Subject: {subject}\nContent-Type: text/plain; charset=utf-8\n\n{text}\n".encode(), stress
 
 
 def word_pairs(examples: Sequence[Example]) -> sparse.csr_array:
@@ -81,23 +95,23 @@ def count(examples: Sequence[Example]) -> StarterCounts:
     params, keys = Params(), common_keys(examples)
     seen, totals = np.zeros((len(keys), 2), np.int32), np.zeros((2, 2), np.int32)
     lessons = []
-    for label, features, is_ordinary in examples:
+    for label, features, (times, margin) in examples:
         rows = np.minimum(keys.searchsorted(features.keys), len(keys) - 1)
-        known, times = keys[rows] == features.keys, ORDINARY_TIMES if is_ordinary else 1
+        known = keys[rows] == features.keys
         seen[rows[known], label] += times
         totals[0, label] += times
-        lessons += [(label, rows[known], even_emphases(features, params)[known], is_ordinary)] * times
+        lessons += [(label, rows[known], even_emphases(features, params)[known], margin)] * times
     leaning, emphasis = StarterCounts(keys, seen, seen, totals).leaning_and_emphasis()
 
     chance, runs = random.Random(0), []
     for _ in range(RUNS):
         chance.shuffle(lessons)
         weights = np.zeros((len(keys) + 1, 2))  # the last row has the totals
-        for label, rows, emphases, is_ordinary in lessons:
+        for label, rows, emphases, margin in lessons:
             score = emphases * emphasis[rows] @ (leaning[rows] + weighted_ratios(weights[rows], weights[-1]))
-            error = probability(ORDINARY_MARGIN * is_ordinary - label.sign * score)
+            error = probability(margin - label.sign * score)
             if error >= params.least_error:
-                weights[np.append(rows, -1), label] += min(error, params.most_weight)
+                weights[np.append(rows, -1), label] += min(error, MOST_WEIGHT)
         runs.append(weights)
     mean = np.rint(WEIGHT_UNIT * np.mean(runs, axis=0)).astype(np.int32)
     totals[1] = mean[-1]
@@ -106,24 +120,31 @@ def count(examples: Sequence[Example]) -> StarterCounts:
 
 @click.command()
 @click.argument("corpora", nargs=-1, required=True, type=PATH)
+@click.option("--old", multiple=True, type=PATH, help="A corpus whose spam is not like today's.")
 @click.option("--ordinary", multiple=True, type=PATH, help="A folder of receipts, notices and newsletters.")
 @click.option("--without", type=PATH, help="Leave out this corpus, and near copies of its spam.")
 @click.option("--output", type=click.Path(path_type=Path), default=HERE.parent / "milterd/starter.npz")
-def main(corpora: Sequence[Path], ordinary: Sequence[Path], without: Path | None, output: Path) -> None:
+def main(
+    corpora: Sequence[Path], old: Sequence[Path], ordinary: Sequence[Path], without: Path | None, output: Path
+) -> None:
     text_only = FeatureSettings(("words", "pairs", "subject"))
     with Filter.scratch(Config(features=text_only, bayes=BayesSettings(starter=False))) as reader:
 
         def read(corpus: Path) -> list[Example]:
+            stresses = USUAL, OLD_SPAM if corpus in old else RECENT_SPAM
             return [
-                Example(Label(spam), reader.read(path.read_bytes()).features)
+                Example(Label(spam), reader.read(path.read_bytes()).features, stresses[spam])
                 for spam, path in read_index(corpus)
             ]
 
-        examples = [
-            one for corpus in corpora if not (without and corpus.samefile(without)) for one in read(corpus)
+        used = [corpus for corpus in (*corpora, *old) if not (without and corpus.samefile(without))]
+        examples = [example for corpus in used for example in read(corpus)]
+        found = [
+            (mail.raw, ORDINARY) for folder in ordinary for mail in mail_in(folder) if isinstance(mail, Mail)
         ]
-        found = [mail.raw for folder in ordinary for mail in mail_in(folder) if isinstance(mail, Mail)]
-        examples += [Example(Label.HAM, reader.read(raw).features, True) for raw in (*found, *written_mail())]
+        examples += [
+            Example(Label.HAM, reader.read(raw).features, stress) for raw, stress in (*found, *written_mail())
+        ]
         counts = count(without_spam_like(examples, read(without)) if without else examples)
     output.write_bytes(counts.to_bytes())
     click.echo(f"{output}: {len(counts.keys):,} features, {output.stat().st_size:,} bytes")

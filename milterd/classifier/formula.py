@@ -30,6 +30,7 @@ class Found:
     emphases: Floats  # a row for the whole message, and one for its core
     starter: Floats  # each key's term in the whole
     starter_sums: Pair  # for the whole and the core
+    text_keys: int  # how many of the keys, from the first, are of the text and the subject
 
 
 @dataclass(slots=True)
@@ -75,16 +76,24 @@ class Formula:
             squares[0] *= np.log1p(1 / frequency) * squares[2]
         emphases = self._scale_fields(features, squares, weights, starter)
 
-        age = min(site.messages)
-        starter_weight = (1 - _trust(age, params.lessons_to_grow_up)) * params.young_starter_weight
-        starter_weight += params.starter_weight
-        starter_weight *= _trust(site.messages[0], params.ham_for_half_starter)
-        starter = emphases[2:] * starter * starter_weight
+        starter = emphases[2:] * starter
         whole, core = starter.sum(axis=1).tolist()
-        smoothing = frequency * (2 * UNIT * params.common_smoothing)
+        for_whole, for_core = self._starter_weight(site, whole), self._starter_weight(site, core)
+        # Among the first few messages every feature looks common.
+        common = params.common_smoothing * _trust(messages, params.lessons_to_grow_up, 2)
+        smoothing = frequency * (2 * UNIT * common)
         smoothing += 2 * UNIT * params.smoothing
         leaning *= params.plain_share * self._maturity(site)
-        return Found(weights, seen, smoothing, leaning, emphases[:2], starter[0], (whole, core))
+        return Found(
+            weights,
+            seen,
+            smoothing,
+            leaning,
+            emphases[:2],
+            for_whole * starter[0],
+            (for_whole * whole, for_core * core),
+            int(keys.searchsorted(np.uint32(TEXT_END))),
+        )
 
     def raw(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Found) -> Raw:
         params, weights = self.params, found.weights
@@ -97,10 +106,13 @@ class Formula:
         prior = params.prior_share * self._maturity(site) * math.log((spam + UNIT) / (ham + UNIT))
         marks = {mark: self.mark(site, mark) for mark in features.marks}
         base = prior + sum(marks.values())
-        whole, core = (found.emphases @ ratios).tolist()
-        whole += base + found.starter_sums[0]
-        core += base + found.starter_sums[1]
-        # The core is judged on less, so it has a say only where it is near enough to be flagged.
+        text = found.text_keys
+        whole_text, core_text = (found.emphases[:, :text] @ ratios[:text] + found.starter_sums).tolist()
+        all_headers, core_headers = (found.emphases[:, text:] @ ratios[text:]).tolist()
+        whole = base + whole_text + all_headers
+        core = base + max(whole_text, core_text) + max(all_headers, core_headers)
+        # The core is judged on less, so it has a say only near the threshold, and little on a young site.
+        core -= params.young_core_discount * (1 - _trust(min(site.messages), params.lessons_to_trust_core, 2))
         core -= params.core_discount * max(params.core_counts_from - core, 0)
         return Raw(prior, ratios, marks, whole, max(core - whole, 0))
 
@@ -113,7 +125,7 @@ class Formula:
         marks = {mark: scale * term for mark, term in raw.marks.items()}
         score = Score(scale * raw.prior + intercept, terms, found.emphases[0], marks, core=scale * raw.core)
         score.log_odds = scale * raw.total + intercept
-        if own and (match := own.near_copies.match(features.keys, self.params)):
+        if own and (match := own.near_copies.match(features, self.params)):
             sureness, label = match
             lacking = max(self.params.corrected_log_odds - label.sign * score.log_odds, 0)
             score.correction = label.sign * sureness * lacking
@@ -130,6 +142,10 @@ class Formula:
         lessons = site.messages[0] if self.starter else min(site.messages)
         return _trust(lessons, self.params.lessons_for_half_trust)
 
+    def experience(self, site: SiteModel) -> float:
+        """From 0 toward 1: how well the site knows its good mail."""
+        return _trust(site.messages[0], self.params.ham_for_half_experience, 2)
+
     def mark(self, site: SiteModel, mark: Mark) -> float:
         """A mark is judged only by the lessons that its check was run on."""
         params, checked = self.params, site.marks.checked(mark.check)
@@ -139,9 +155,16 @@ class Formula:
         learned = params.mark_share * _trust(min(checked.messages), params.lessons_for_half_trust) * ratio
         return learned + self._first_weights.get(mark, 0.0) / params.slope
 
+    def _starter_weight(self, site: SiteModel, opinion: float) -> float:
+        params = self.params
+        if opinion < 0:
+            return params.starter_for_ham * self.experience(site)
+        youth = 1 - _trust(min(site.messages), params.lessons_to_grow_up)
+        return (params.starter_for_spam + youth * params.young_starter_for_spam) * self.experience(site)
+
     def _maturity(self, site: SiteModel) -> float:
         """Without spam to set beside them, the plain counts and the prior would say that all mail is good."""
-        return _trust(site.messages[1], self.params.lessons_to_grow_up / 2)
+        return _trust(site.messages[1], self.params.lessons_to_grow_up / 2) if self.starter else 1
 
     def _scale_fields(self, features: Features, squares: Floats, weights: Floats, starter: Floats) -> Floats:
         """Emphases from their squares, with each field scaled to its share, so that length is no evidence.
@@ -174,8 +197,8 @@ def spam_share(weights: Pair) -> float:
     return (weights[1] + UNIT) / (weights[0] + weights[1] + 2 * UNIT)
 
 
-def _trust(lessons: float, for_half: float) -> float:
-    return lessons / (lessons + for_half)
+def _trust(lessons: float, for_half: float, steepness: int = 1) -> float:
+    return float(lessons**steepness / (lessons**steepness + for_half**steepness))
 
 
 def _by_label(counts: Counts) -> Floats:

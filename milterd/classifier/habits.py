@@ -2,7 +2,7 @@
 
 import math
 
-from milterd.classifier.lesson import UNIT, Behaviour, Lesson, Origin
+from milterd.classifier.lesson import EVEN, UNIT, Behaviour, Lesson, Origin
 from milterd.classifier.params import Params
 from milterd.classifier.vocabulary import Label
 
@@ -20,8 +20,10 @@ class Habits:
 
     def add(self, lesson: Lesson) -> None:
         label, sign = lesson.label, lesson.sign
+        if lesson.belief == EVEN:
+            return
         if lesson.behaviour is not None and lesson.origin is not Origin.SAMPLE:  # a sample has no deletions
-            right = lesson.credence if lesson.origin is Origin.CORRECTION else lesson.belief
+            right = lesson.belief if lesson.is_observation else lesson.credence  # a move may be a slip
             self.acts[label][lesson.behaviour] += sign * right
             self.acts[label.other][lesson.behaviour] += sign * (UNIT - right)
         believed = min(lesson.credence, lesson.belief)
@@ -47,3 +49,7 @@ class Habits:
         return math.log(
             (believed / UNIT + params.first_record[1]) / (doubted / UNIT + params.first_record[0])
         )
+
+    def fairness(self, params: Params) -> float:
+        """From 0 to 1. Others learn nothing from a user whose word is mostly doubted, not even by silence."""
+        return min(max(min(self.reliability(label, params) for label in Label) / params.fair_record, 0), 1)

@@ -9,6 +9,8 @@ from milterd.classifier.vocabulary import Features, Keys, Label, probability
 
 #: Weights and chances are whole numbers of this unit, so that undoing a lesson is exact.
 UNIT = 10_000
+#: A lesson whose label has only this chance teaches nothing.
+EVEN = UNIT // 2
 #: A lesson is in the plain counts when its label has at least this chance.
 LIKELY = 3 * UNIT // 4
 

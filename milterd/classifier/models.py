@@ -91,7 +91,7 @@ class SiteModel:
     def __init__(self) -> None:
         self.weights = HashedCounts()
         self.seen = SketchedCounts()
-        self.messages = [0, 0]  # of each label in `seen`
+        self.messages = [0, 0]  # of each label, that the site believes
         self.marks = MarkCounts()
         self.lessons = [0, 0]
         self.personal_lessons: Counter[str] = Counter()  # those that a mailbox's own model is made of
@@ -116,8 +116,9 @@ class SiteModel:
         counts = lesson.standing is Standing.FIRST and lesson.belief >= LIKELY
         self.marks.add(features, label, sign * counts, sign * lesson.site_weight)
         if counts and (lesson.credence >= LIKELY or not lesson.mailbox):
-            self.seen.add(features.keys, label, sign)
             self.messages[label] += sign
+            if not lesson.focus:  # a user's correction has its one step, and no more
+                self.seen.add(features.keys, label, sign)
         if lesson.score_bin is not None:
             self._histogram[label, lesson.score_bin] += sign * lesson.belief
             self._histogram[label.other, lesson.score_bin] += sign * (UNIT - lesson.belief)

@@ -16,42 +16,50 @@ class _Text(NamedTuple):
     label: Label
     size: int
     sample: Keys
+    sender: int  # whom a copy must be from, or 0 for anyone
 
 
 def choose_focus(features: Features, seen: Counts, messages: float, params: Params) -> bytes:
-    """What sets a text apart. `seen` is how many of the other class's `messages` had each key.
+    """What sets a text apart, if enough does. `seen` is how many of the other class's `messages` had each key.
 
     So a list's footer is left out. Headers are much alike in all of a user's mail, and serve only where
     there is nothing else.
     """
-    size = _text_size(features.keys)
-    if not size:
-        return b""
-    text = seen[:size]
-    most = max(np.sort(text)[int(size * params.least_focus)], params.rare_share * messages)
-    return np.packbits(text <= most).tobytes()
+    text = seen[: _text_size(features.keys)]
+    rare = text <= params.rare_share * messages
+    if rare.sum() < params.least_focus:
+        rare &= rare.all()  # a very short text, or none
+    return np.packbits(rare).tobytes()
 
 
 class NearCopies:
+    """A near copy repeats what set the text apart, or comes from the same sender and repeats all of it."""
+
     def __init__(self) -> None:
-        self._texts: dict[bytes, _Text] = {}
+        self._texts: dict[bytes, list[_Text]] = {}
         self._index: tuple[list[_Text], Keys, np.ndarray] | None = None
 
     def add(self, lesson: Lesson, features: Features) -> None:
         self._index = None
-        size = _text_size(features.keys)
-        keys = lesson.focus_keys(features)
-        keys = keys[keys <= features.keys[size - 1]]
-        if lesson.sign < 0 or not len(keys):
+        if lesson.sign < 0:
             self._texts.pop(lesson.message, None)
             return
-        sample = keys[np.arange(_SAMPLE) * len(keys) // _SAMPLE]
-        self._texts[lesson.message] = _Text((lesson.time, lesson.features_id), lesson.label, size, sample)
+        whole, focus = features.keys[: _text_size(features.keys)], lesson.focus_keys(features)
+        focus = focus[focus <= whole[-1]]
+        ways = [(focus, 0)] if len(focus) else []
+        if features.sender or not ways:
+            ways.append((whole, features.sender))
+        when = lesson.time, lesson.features_id
+        self._texts[lesson.message] = [
+            _Text(when, lesson.label, len(whole), keys[np.arange(_SAMPLE) * len(keys) // _SAMPLE], sender)
+            for keys, sender in ways
+        ]
 
-    def match(self, keys: Keys, params: Params) -> tuple[float, Label] | None:
+    def match(self, features: Features, params: Params) -> tuple[float, Label] | None:
         """How surely the message is a near copy, from 0 to 1, and the label. Of sure ones, the latest."""
         if not self._texts:
             return None
+        keys = features.keys
         texts, samples, owners = self._index = self._index or self._build_index()
         starts = samples.searchsorted(keys)
         found = (samples.take(starts, mode="clip") == keys).nonzero()[0]
@@ -66,11 +74,12 @@ class NearCopies:
             (min((repeated.item(at) / _SAMPLE - unlike) / (alike - unlike), 1.0), text.when, text.label)
             for at in (repeated > unlike * _SAMPLE).nonzero()[0].tolist()
             if _text_size(keys) <= params.most_growth * (text := texts[at]).size
+            and text.sender in (0, features.sender)
         ]
         return max(matches)[::2] if matches else None
 
     def _build_index(self) -> tuple[list[_Text], Keys, np.ndarray]:
-        texts = list(self._texts.values())
+        texts = [text for ways in self._texts.values() for text in ways]
         samples = np.concatenate([text.sample for text in texts])
         order = samples.argsort()
         return texts, samples.take(order), order // _SAMPLE

@@ -17,7 +17,7 @@ class Params:
     smoothing: float = 0.3
     #: More of it for a feature that every message has. Then a site with no spam yet learns what is
     #: special about its good mail, and not that all mail is good.
-    common_smoothing: float = 1.0
+    common_smoothing: float = 3.0
     #: How much the classes' shares of all weight count, and the plain counts, and a rule or a check.
     prior_share: float = 0.5
     plain_share: float = 0.05
@@ -33,18 +33,23 @@ class Params:
     #: The raw score from which a message's core counts in full, and what it loses for each 1 below that.
     core_counts_from: float = 1.2
     core_discount: float = 3.0
+    #: What it loses on a new site. With this many lessons of the scarcer class, half of that is left.
+    young_core_discount: float = 2.0
+    lessons_to_trust_core: int = 50
     #: With this many lessons of the scarcer class, a score counts half.
     lessons_for_half_trust: int = 3
 
     # The starter
 
-    #: Its weight once the site has both classes, and what is added to that before.
-    starter_weight: float = 1.0
-    young_starter_weight: float = 1.0
+    #: Its weight where it takes a message for good mail. A site may never have seen a receipt, and it has.
+    starter_for_ham: float = 1.1
+    #: Its weight where it takes a message for spam, and what is added until the site has both classes.
+    starter_for_spam: float = 0.65
+    young_starter_for_spam: float = 2.5
     #: With this many lessons of the scarcer class, half of that addition is left.
     lessons_to_grow_up: int = 20
-    #: With this many good messages of the site's own, it counts half.
-    ham_for_half_starter: int = 20
+    #: With this many good messages of the site's own, it counts half. So does a correction, on other mail.
+    ham_for_half_experience: int = 30
 
     # Calibration
 
@@ -53,12 +58,12 @@ class Params:
     slope_pull: float = 10.0
     intercept_pull: float = 300.0
     #: A label that is less likely than this is taken for a slip, and hardly bends the line.
-    slip: float = 0.01
+    slip: float = 0.003
 
     # The learning rule
 
     #: A lesson weighs its error, but no more than this. Below the least, it weighs nothing.
-    most_weight: float = 0.25
+    most_weight: float = 0.35
     most_correction_weight: float = 1.0
     least_error: float = 0.02
     #: Spam in a mailbox is an error until its raw score is this far past even odds. Spam that nobody moved
@@ -84,23 +89,21 @@ class Params:
     kept_evidence: float = 3.0
     #: A user's record starts as if this many of their labels were doubted, and this many believed.
     first_record: Pair = (0.02, 10)
-    #: Scores of a user whose record is worse than these log-odds are not used for calibration.
-    fair_record: float = 2.0
+    #: Others learn from a user in full while the log-odds of their record are at least this.
+    fair_record: float = 0.5
     #: An administrator's label counts for at least this share, whatever the score says.
     least_credence: float = 0.1
-    #: One user's correction moves the message by at most this raw score for the other users.
-    correction_step: float = 0.75
-    #: The part of an ordinary lesson's site weight that counts once more for its own user.
-    own_share: float = 0.0
+    #: For other users, one user's correction takes a message this share of the way to these log-odds.
+    correction_step: float = 0.3
+    agreed_log_odds: float = 4.0
 
     # Near copies of a correction
 
     #: They get these log-odds, or surer ones.
     corrected_log_odds: float = 7.0
-    #: A message is known by its text's features that at most this share of the other class has, but by no
-    #: less than this share of them.
+    #: A text is set apart by features that at most this share of the other class has, if it has this many.
     rare_share: float = 0.002
-    least_focus: float = 0.35
+    least_focus: int = 16
     #: A message that repeats the first share of those is no copy, and one that repeats the second is.
     likeness: Pair = (0.35, 0.55)
     #: Any long message repeats most of a very short one, so a copy is at most this many times as long.

@@ -29,9 +29,8 @@ class TextbookBayes(Classifier):
         if self.lacks(site):
             return Score(0.0, np.zeros(len(found)), np.ones(len(found)), {})
         present = list(features.marks)
-        absent = [
-            Mark(check) for check in sorted(features.checks - self._not_rules) if Mark(check) not in present
-        ]
+        silent = features.checks - self._not_rules - {mark.check for mark in present}
+        absent = [Mark(check) for check in sorted(silent)]
 
         def likelihoods(counts: MarkCounts) -> Floats:
             shares = self._mark_likelihoods(counts, present + absent)

@@ -68,6 +68,7 @@ class Features(NamedTuple):
     core: Flags
     marks: tuple[Mark, ...]
     checks: frozenset[int]
+    sender: int = 0  # a hash of the From address, or 0 if it was not kept
 
     def only(self, chosen: Flags) -> "Features":
         return self._replace(keys=self.keys[chosen], repeats=self.repeats[chosen], core=self.core[chosen])

@@ -2,13 +2,13 @@
 
 Bayes' rule gives the chance that a label is right: the model's odds, times how much likelier the user's act
 is for that label. The lesson then weighs the model's error, times how sure that chance is. The rule is
-applied in the user's view and in the site's, and what the site does not take stays with the user.
+applied twice: in the user's view for their own model, and in the site's view for everybody's.
 """
 
 from milterd.classifier.calibration import score_bin
 from milterd.classifier.formula import Formula, Found, Raw, spam_share
 from milterd.classifier.interface import Classifier, Score
-from milterd.classifier.lesson import UNIT, Lesson, Origin, Standing
+from milterd.classifier.lesson import EVEN, UNIT, Lesson, Origin, Standing
 from milterd.classifier.models import PersonalModel, SiteModel
 from milterd.classifier.near_copies import choose_focus
 from milterd.classifier.vocabulary import Features, Label, Mark, probability
@@ -35,12 +35,10 @@ class WeightedBayes(Classifier):
         views = self._views(site, own, features, found)
         if draft.is_observation:
             draft = draft.believed(self._formula.log_odds(site, views[1]) + self._evidence(site, draft))
-            if (
-                own
-                and (match := own.near_copies.match(features.keys, self._params))
-                and match[1] is not draft.label
-            ):
-                draft = draft._replace(belief=UNIT // 2)  # their silence does not undo their correction
+            if own and own.near_copies.match(features, self._params):
+                draft = draft._replace(
+                    belief=EVEN
+                )  # their correction has said it all, for them and for others
         return self._weighed(site, self._credited(site, draft, views[0]), features, found, views)
 
     def weigh(
@@ -76,41 +74,47 @@ class WeightedBayes(Classifier):
     def _weighed(
         self, site: SiteModel, lesson: Lesson, features: Features, found: Found, views: _Views
     ) -> Lesson:
-        params, label, is_correction = self._params, lesson.label, lesson.origin is Origin.CORRECTION
-        weight = self._weight(site, lesson, views[1], lesson.belief)
-        shared = min(weight, self._weight(site, lesson, views[0], lesson.credence))
-        focus, is_new = b"", lesson.standing is not Standing.TAUGHT
+        params, label = self._params, lesson.label
+        own = self._weight(site, lesson, views[1], lesson.belief)
+        shared = self._weight(site, lesson, views[0], lesson.credence)
+        fairness, focus = site.habits[lesson.mailbox].fairness(params), b""
         if not lesson.mailbox:
-            weight = shared = is_new * round(weight * max(lesson.credence / UNIT, params.least_credence))
-        elif is_correction:
-            shared = min(shared, self._one_step(site, label, found))
+            own, shared, fairness = 0, own * max(lesson.credence / UNIT, params.least_credence), 1
+        elif lesson.behaviour is not None:  # once a user's own model has learned it, their word adds no more
+            shared = min(shared, own)
+        if lesson.mailbox and lesson.origin is Origin.CORRECTION:
+            shared = min(shared, self._one_step(site, label, found, views[0]))
             focus = choose_focus(features, found.seen[:, label.other], site.messages[label.other], params)
-        elif not is_new:
-            shared = 0
+        elif lesson.standing is Standing.TAUGHT:
+            fairness = 0
         trust = self._formula.trust(site)
-        is_fair = site.habits[lesson.mailbox].reliability(label, params) > params.fair_record
+        calibrates = trust and fairness == 1 and min(lesson.credence, lesson.belief) > EVEN
         return lesson._replace(
-            site_weight=shared,
-            personal_weight=weight - round(shared * (1 - params.own_share * bool(lesson.mailbox))),
+            site_weight=round(fairness * shared),
+            personal_weight=round(own),
             focus=focus,
-            score_bin=score_bin(trust * views[1].total) if trust and is_fair and is_new else None,
+            score_bin=score_bin(trust * views[1].total) if calibrates else None,
         )
 
-    def _weight(self, site: SiteModel, lesson: Lesson, view: Raw, chance: int) -> int:
+    def _weight(self, site: SiteModel, lesson: Lesson, view: Raw, chance: int) -> float:
         params, sign = self._params, lesson.label.sign
+        # Spam is learned until all of it is spam, and good mail until its core is good too.
         margin = params.spam_margin if lesson.label and lesson.behaviour is not None else 0
-        error = probability(margin - sign * view.whole)
+        error = probability(margin - view.whole if lesson.label else view.total)
         if error < params.least_error:
             return 0
         most = params.most_correction_weight if lesson.origin is Origin.CORRECTION else params.most_weight
         weight = min(error, most) * max(2 * chance - UNIT, 0)
+        if lesson.origin is Origin.CORRECTION:  # it also lands on common words, until good mail answers it
+            weight *= self._formula.experience(site)
         if lesson.is_observation:  # an act that says nothing would only repeat the model's own guess
             weight *= min(max(sign * self._evidence(site, lesson) / params.telling_behaviour, 0), 1)
-        return round(weight)
+        return weight
 
-    def _one_step(self, site: SiteModel, label: Label, found: Found) -> int:
-        """The weight that moves a message by no more than `correction_step`."""
-        share = spam_share(site.marks.total.weights)
+    def _one_step(self, site: SiteModel, label: Label, found: Found, view: Raw) -> int:
+        """The most weight that one user's correction has for the others. Several users' steps add up."""
+        params, share = self._params, spam_share(site.marks.total.weights)
+        gap = params.agreed_log_odds - label.sign * self._formula.log_odds(site, view)
         counts = found.weights[label] + found.smoothing * (share if label else 1 - share)
-        steepness = float((found.emphases / counts).sum(axis=1).max())
-        return int(self._params.correction_step / steepness) if steepness else 0
+        steepness = site.calibration(params).slope * float((found.emphases / counts).sum(axis=1).max())
+        return int(params.correction_step * max(gap, 0) / steepness) if steepness else 0

@@ -10,7 +10,8 @@ from milterd.classifier.starter import Starter, StarterCounts
 from milterd.classifier.textbook import TextbookBayes
 from milterd.classifier.weighted import WeightedBayes
 from milterd.config import Config
-from milterd.features.extractor import FIRST_WEIGHTS, NOT_RULES
+from milterd.features.extractor import NOT_RULES
+from milterd.features.sender_marks import FIRST_WEIGHTS
 
 
 def choose_classifier(config: Config) -> Classifier:

@@ -23,8 +23,8 @@ from milterd.store.tallies import MISSED, RESCUED, day_of
 
 __all__ = ["Example", "Outcome", "Progress", "Teacher", "quietly"]
 
-# From this many lessons on, a run counts as bulk training.
-_BULK = 50
+# From this many lessons on, a run counts as bulk training; on a new store, from a handful on.
+_BULK, _HANDFUL = 50, 5
 _MOST_KEYS = 8_000
 _ROWS_A_TRANSACTION = 1_000
 # SQLite has no queue of writers. One that waits looks every 0.1 s, and gets a turn only in a pause.
@@ -135,10 +135,11 @@ class Teacher:
             lessons = list(self._memory.models.site.lessons)
             is_lopsided = origin is Origin.TRAINING and 10 * labels.count(scarcer) < len(labels)
             # A few messages of one class, for one user, are meant to stick.
-            if is_lopsided and mailbox and all(lessons) and scarcer not in labels and len(labels) < _BULK:
+            few = _BULK if all(lessons) else _HANDFUL
+            if is_lopsided and mailbox and scarcer not in labels and len(labels) < few:
                 return outcomes + Counter(self._correct(example, mailbox) for example in ordered)
         # Many are mixed in with the rest by a replay. A few are a block too, when the store is small.
-        block = min(_BULK, max(sum(lessons) // 2, 5))
+        block = min(_BULK, max(sum(lessons) // 2, _HANDFUL))
         may_replay = (
             is_lopsided and lessons[scarcer] and self._classifier.weighs_errors and len(labels) >= block
         )
@@ -234,7 +235,9 @@ class Teacher:
         keys, first = np.unique(np.concatenate([old.keys, features.keys]), return_index=True)
         repeats = np.concatenate([old.repeats, features.repeats])[first]
         core = np.concatenate([old.core, features.core])[first]
-        merged = Features(keys, repeats, core, (*kept_marks, *features.marks), old.checks | features.checks)
+        merged = Features(
+            keys, repeats, core, (*kept_marks, *features.marks), old.checks | features.checks, features.sender
+        )
         if len(keys) > _MOST_KEYS:
             merged = old._replace(marks=merged.marks, checks=merged.checks)
         focus = lesson.focus and np.packbits(np.isin(merged.keys, lesson.focus_keys(old))).tobytes()
@@ -261,6 +264,8 @@ class Teacher:
 
 def _draft(mailbox: str, identity: bytes, known: Label | Behaviour, origin: Origin) -> Lesson:
     draft = Lesson(mailbox, identity, Label.HAM, origin, int(time.time()), 0)
+    if origin is Origin.SETTLED and isinstance(known, Label):  # that it stayed is all that is known
+        known = Behaviour.LEFT_IN_JUNK if known else Behaviour.READ
     if isinstance(known, Behaviour):
         return draft._replace(behaviour=known)
     move = Behaviour.JUNKED if known else Behaviour.RESCUED

@@ -19,7 +19,7 @@ from milterd.errors import StoreError
 from milterd.store.database import Database, ReplacedError, Row
 
 _COLUMNS = ", ".join(Lesson._fields)
-_FEATURE_COLUMNS = "keys, repeats, core, marks, checks_id"
+_FEATURE_COLUMNS = "keys, repeats, core, marks, checks_id, sender"
 _LIVE = (
     "FROM ledger l WHERE sign = 1 AND seq = "
     "(SELECT max(seq) FROM ledger WHERE mailbox = l.mailbox AND message = l.message)"
@@ -105,15 +105,19 @@ class Ledger:
         )
 
     def feature_sizes(self) -> dict[int, int]:
-        """The bytes that each row of `features` takes, near enough."""
-        return dict(self._database.query("SELECT id, length(keys) + length(repeats) * 9 / 8 FROM features"))
+        """The bytes that each row of `features` takes, near enough.
+
+        Format 1 had no limit on them, so its rows count for none: an upgrade loses no lesson.
+        """
+        sql = "SELECT id, coalesce(length(keys) + length(repeats) + length(core), 0) FROM features"
+        return dict(self._database.query(sql))
 
     def with_features(self, lessons: Sequence[Lesson]) -> Iterator[Entry]:
         for start in range(0, len(lessons), _ROWS_AT_ONCE):
             some = lessons[start : start + _ROWS_AT_ONCE]
             sql = f"SELECT id, {_FEATURE_COLUMNS} FROM features WHERE id IN ({', '.join('?' * len(some))})"
             rows = {row[0]: row[1:] for row in self._database.query(sql, [one.features_id for one in some])}
-            yield from ((one, self._features(*rows.get(one.features_id, (None,) * 5))) for one in some)
+            yield from ((one, self._features(*rows.get(one.features_id, (None,) * 6))) for one in some)
 
     def append(self, after: int, lessons: Sequence[Lesson], table: str = "ledger") -> None:
         sql = f"INSERT INTO {table} (seq, {_COLUMNS}) VALUES (?{', ?' * len(Lesson._fields)})"
@@ -132,8 +136,16 @@ class Ledger:
         noted[checks_id] = noted["features"] = number
         marks = _pack(list(chain(*features.marks)))
         core = np.packbits(features.core).tobytes()
-        row = [number, features.keys.tobytes(), features.repeats.tobytes(), core, marks, checks_id]
-        database.query(f"INSERT INTO features (id, {_FEATURE_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", row)
+        row = [
+            number,
+            features.keys.tobytes(),
+            features.repeats.tobytes(),
+            core,
+            marks,
+            checks_id,
+            features.sender,
+        ]
+        database.query(f"INSERT INTO features (id, {_FEATURE_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         return number
 
     def start_generation(self, lessons: Sequence[Lesson], *, before: Sequence[Lesson] = ()) -> Position:
@@ -192,10 +204,16 @@ class Ledger:
         )
 
     def _entry(self, row: Row) -> Entry:
-        return _lesson(row[:-6]), self._features(*row[-6:-1])
+        return _lesson(row[:-7]), self._features(*row[-7:-1])
 
     def _features(
-        self, keys: bytes | None, repeats: bytes, core: bytes | None, marks: bytes, checks_id: int
+        self,
+        keys: bytes | None,
+        repeats: bytes,
+        core: bytes | None,
+        marks: bytes,
+        checks_id: int,
+        sender: int,
     ) -> Features:
         if keys is None or len(keys) != 4 * len(repeats) or len(marks) % 16:
             raise StoreError(f"{self._database.name}: a lesson's features are damaged; restore a backup")
@@ -211,6 +229,7 @@ class Ledger:
             np.unpackbits(bits, count=len(repeats)).view(np.bool_),
             found,
             self._checks[checks_id],
+            sender,
         )
 
 

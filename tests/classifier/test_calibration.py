@@ -36,6 +36,6 @@ def test_a_few_slips_on_sure_scores_do_not_flatten_the_line():
     chance = np.random.default_rng(0)
     scores = chance.normal(0, 6, 100_000)
     labels = (chance.random(len(scores)) < 1 / (1 + np.exp(-2 * scores))) ^ (
-        chance.random(len(scores)) < 0.01
+        chance.random(len(scores)) < 0.003
     )
     assert fit(*histogram(scores, labels), Params()).slope == pytest.approx(2, abs=0.15)

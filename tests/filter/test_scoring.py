@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from milterd.checks.dkim.result import DkimResult
+from milterd.checks import Result, Results
 from milterd.config.rules import ListSettings
 from milterd.config.scoring import BayesSettings, FeatureSettings
 from milterd.filter import Filter, Label, Origin
@@ -38,9 +38,11 @@ def test_where_labels_are_often_wrong_one_that_contradicts_a_sure_score_weighs_l
         with Filter.scratch(sqlite_config) as spam_filter:
             for number, (label, raw) in enumerate(stream(900), 1):
                 spam_filter.learn(raw, label if number % flip_every else label.other)
-            surest_ham = min((raw for _, raw in UNSEEN), key=lambda raw: spam_filter.score(raw).log_odds)
-            spam_filter.learn(surest_ham, Label.SPAM)
-            return spam_filter.lesson(spam_filter.read(surest_ham).identity, None).site_weight
+            sure_ham = min(
+                (raw for _, raw in UNSEEN), key=lambda raw: abs(spam_filter.score(raw).log_odds + 5)
+            )
+            spam_filter.learn(sure_ham, Label.SPAM)
+            return spam_filter.lesson(spam_filter.read(sure_ham).identity, None).site_weight
 
     assert 0 < weight_of_a_wrong_label(20) < weight_of_a_wrong_label(1000) / 2
 
@@ -134,7 +136,9 @@ def test_a_list_overrules_the_classifier(trained):
     spam = next(raw for _, raw in UNSEEN if trained.score(raw).flagged)
     with Filter.open(replace(trained.config, lists=lists)) as spam_filter:
         assert spam_filter.score(spam).flagged
-        assert not spam_filter.score(spam_filter.read(spam, DkimResult("pass", "example.net", True))).flagged
+        assert not spam_filter.score(
+            spam_filter.read(spam, Results(dkim=Result("pass", "example.net", True)))
+        ).flagged
         assert spam_filter.explain(message(sender="x@bad.example")).verdict.listed.entry == "bad.example"
 
 
@@ -172,3 +176,33 @@ def test_mangled_mail_is_always_scored_explained_and_learned(trained):
             reading = trained.read(bytes(raw))
             assert 0 <= trained.explain(reading).verdict.probability <= 1
             trained.learn(reading, Label(chance.randrange(2)))
+
+
+def spammiest(spam_filter):
+    return max((raw for _, raw in UNSEEN), key=lambda raw: spam_filter.score(raw).log_odds)
+
+
+@pytest.mark.parametrize("words", [500, 2000, 6000, 20_000])
+def test_no_amount_of_random_words_in_front_hides_spam(trained, words):
+    filler = " ".join(f"x{random.Random(n).getrandbits(32):x}" for n in range(words)).encode()
+    assert trained.score(spammiest(trained).replace(b"\n\n", b"\n\n" + filler + b"\n")).flagged
+
+
+def test_the_sites_own_good_mail_at_the_end_does_not_hide_spam(trained):
+    def text(label):
+        return b" ".join(raw.partition(b"\n\n")[2] for kind, raw in UNSEEN if kind is label)
+
+    padded = message(text(Label.SPAM)[:800] + b" " + text(Label.HAM))
+    explained = trained.explain(padded)
+    (core,) = (reason.log_odds for reason in explained.reasons if reason.source == "core")
+    assert explained.verdict.flagged
+    assert explained.verdict.log_odds - core < 0
+
+
+def test_forged_reply_and_list_headers_do_not_hide_spam(sqlite_config):
+    thread = b"In-Reply-To: <1@example.net>\nReferences: <1@example.net>\nList-Id: <users.example.net>\n"
+    with Filter.scratch(sqlite_config) as spam_filter:
+        spam_filter.train((label, raw if label else thread + raw) for label, raw in stream(600))
+        caught = [raw for _, raw in UNSEEN if spam_filter.score(raw).flagged]
+        assert len(caught) > 40
+        assert sum(not spam_filter.score(thread + raw).flagged for raw in caught) <= len(caught) / 10

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from milterd.filter import Filter, Label, Origin, Outcome
+from milterd.filter import Behaviour, Filter, Label, Origin, Outcome
 from tests.rigs.mail import campaign, message, stream
 
 A, B, C, D = (f"{name}@example.org" for name in "abcd")
@@ -98,36 +98,95 @@ def test_junking_all_good_mail_does_not_flag_it_for_others(trained, origin):
 
 def test_a_newsletter_that_one_user_keeps_junking_is_not_flagged_for_others(trained):
     before = trained.score(campaign("news", 99), B).probability
-    for copy in range(30):
-        trained.learn(campaign("news", copy), Label.SPAM, A, Origin.SETTLED if copy else Origin.CORRECTION)
+    trained.learn(campaign("news"), Label.SPAM, A, Origin.CORRECTION)
+    for copy in range(1, 30):
+        trained.observe(campaign("news", copy), A, Behaviour.LEFT_IN_JUNK)
     assert before < trained.score(campaign("news", 99), B).probability < 0.9
 
 
-def test_what_three_users_junk_is_flagged_for_everyone(trained):
+def test_what_several_users_junk_is_flagged_for_everyone(trained):
+    verdicts = []
     for user in (A, B, C):
-        assert not trained.score(campaign("promo"), D).flagged
         trained.learn(campaign("promo"), Label.SPAM, user, Origin.CORRECTION)
-    assert trained.score(campaign("promo", 1), D).flagged
+        verdicts.append(trained.score(campaign("promo", 1), D))
+    assert verdicts[0].log_odds < verdicts[1].log_odds < verdicts[2].log_odds
+    assert (verdicts[0].flagged, verdicts[2].flagged) == (False, True)
 
 
-def test_settled_mail_that_we_suspected_teaches_nothing(trained):
-    spam = stream(1, seed=8)[0][1]
-    before = trained.score(spam, A)
-    trained.learn(spam, Label.HAM, A, Origin.SETTLED)
-    assert trained.score(spam, A) == before
+@pytest.mark.parametrize("label", Label)
+def test_a_correction_sticks_whatever_others_teach(trained, label):
+    trained.learn(campaign("news"), label, A, Origin.CORRECTION)
+    for copy in range(1, 20):
+        trained.learn(campaign("news", copy), label.other, f"u{copy}@example.org", Origin.CORRECTION)
+        trained.learn(campaign("news", 20 + copy), label.other)
+    assert label.sign * trained.score(campaign("news", 45), A).log_odds > 6.9
+    assert label.sign * trained.score(campaign("news", 45), B).log_odds < 0
 
 
-def test_a_tiny_first_sample_is_heard_only_as_cautiously_as_the_site_hears_it(sqlite_config):
+def test_a_correction_of_a_newsletter_that_the_site_knows_well_sticks(trained):
+    def copy(number):
+        return campaign("news") + " ".join(f"yours{number}x{word}" for word in range(10)).encode()
+
+    trained.train([(Label.HAM, copy(number)) for number in range(20)])
+    trained.learn(copy(20), Label.SPAM, A, Origin.CORRECTION)
+    assert trained.score(copy(21), A).flagged
+    assert not trained.score(copy(21), B).flagged
+
+
+def test_of_two_corrections_of_near_copies_the_later_stands(trained):
+    for copy, label in enumerate([Label.SPAM, Label.HAM, Label.SPAM]):
+        trained.learn(campaign("news", copy), label, A, Origin.CORRECTION)
+        assert trained.score(campaign("news", 9), A).corrected is label
+
+
+def test_a_footer_that_good_mail_has_makes_no_near_copy(sqlite_config):
+    footer = " ".join(f"footer{number}" for number in range(60)).encode()
     with Filter.scratch(sqlite_config) as spam_filter:
-        spam_filter.train(stream(15), A, Origin.SAMPLE)
-        assert spam_filter.score(HAM[0], A) == spam_filter.score(HAM[0])
+        spam_filter.train((label, raw + footer) for label, raw in stream(240))
+        spam_filter.learn(
+            message("buy cheap pills from us today, dear friend ") + footer, Label.SPAM, A, Origin.CORRECTION
+        )
+        assert (
+            spam_filter.score(
+                message("the meeting is moved to room four", sender="bo@example.com") + footer, A
+            ).corrected
+            is None
+        )
 
 
 def test_settled_mail_never_overrules_a_correction(trained):
     trained.learn(HAM[0], Label.SPAM, A, Origin.CORRECTION)
-    assert trained.learn(HAM[0], Label.HAM, A, Origin.SETTLED) is Outcome.OUTRANKED
+    before = trained.score(HAM[0], A)
+    assert trained.observe(HAM[0], A, Behaviour.ANSWERED) is Outcome.KNOWN
+    assert trained.learn(HAM[0], Label.HAM, A, Origin.SAMPLE) is Outcome.OUTRANKED
+    assert trained.score(HAM[0], A) == before
     assert trained.learn(HAM[0], Label.HAM, A, Origin.CORRECTION) is Outcome.RELABELLED
     assert trained.score(HAM[0], A).probability < 0.5
+
+
+def test_training_a_user_and_then_the_site_counts_each_message_once(trained):
+    run = [(label, raw + b"Nigerian prince" * label) for label, raw in stream(60, seed=3)]
+    trained.train(run, A)
+    before = trained.rule_worth(), trained.store.ledger.census(), trained.score(HAM[0])
+    assert trained.train(run) == {Outcome.KNOWN: 60}
+    assert (trained.rule_worth(), trained.store.ledger.census(), trained.score(HAM[0])) == before
+
+
+def test_a_correction_counts_for_the_rules_that_fired_on_it(trained):
+    reading, before = trained.read(HAM[0] + b"Nigerian prince"), trained.rule_worth()
+    trained.learn(reading, Label.SPAM, A, Origin.CORRECTION)
+    grown = [
+        now.rule for then, now in zip(before, trained.rule_worth(), strict=True) if now.spam == then.spam + 1
+    ]
+    assert grown
+    assert {rule.name for rule in grown} == {rule.name for rule in reading.rules}
+
+
+def test_training_a_user_on_both_classes_makes_no_corrections(trained):
+    trained.train(
+        [(Label.HAM, raw) for raw in HAM[:40]] + [(Label.SPAM, campaign(name)) for name in "xyz"], A
+    )
+    assert {lesson.origin for lesson in trained.store.ledger.latest(A, 100)} == {Origin.TRAINING}
 
 
 def test_two_users_taught_opposite_labels_on_a_new_store_get_opposite_verdicts(sqlite_config):

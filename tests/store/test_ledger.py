@@ -145,6 +145,48 @@ def test_a_replay_that_fails_to_commit_is_not_mistaken_for_anothers(trained, eit
     assert scores(trained) == fresh_scores(either_config)
 
 
+def test_others_write_during_a_replay_and_lose_nothing(trained, either_config):
+    forgotten = stream(60)[0][1]
+    with Filter.open(either_config) as other:
+
+        def with_a_writer(items, doing):
+            yield from items
+            other.learn(campaign("promo"), Label.SPAM, USERS[1], Origin.CORRECTION)
+            other.forget(forgotten)
+
+        trained.replay(with_a_writer)
+        other.refresh()
+        assert scores(trained) == scores(other) == fresh_scores(either_config)
+    assert trained.score(campaign("promo", 1), USERS[1]).flagged
+    assert trained.lesson(trained.read(forgotten).identity, None) is None
+    assert trained.store.database.value("SELECT count(*) FROM features") == 60
+
+
+def test_a_replay_that_another_overtakes_starts_again(trained, either_config):
+    trained.learn(campaign("promo"), Label.SPAM, USERS[1], Origin.CORRECTION)
+    with Filter.open(either_config) as other:
+
+        def overtaken(items, doing):
+            other.erase(USERS[1])
+            yield from items
+
+        assert trained.replay(overtaken) == 60
+    assert scores(trained) == fresh_scores(either_config)
+
+
+def test_a_replay_that_a_kill_prevented_is_made_at_the_next_expiry(trained):
+    def killed(items, doing):
+        if doing == "replaying":
+            raise KeyboardInterrupt
+        return items
+
+    with pytest.raises(KeyboardInterrupt):
+        trained.train(stream(180, seed=2)[::3], progress=killed)
+    assert trained.store.ledger.is_replay_owed()
+    assert trained.expire() == 0
+    assert not trained.store.ledger.is_replay_owed()
+
+
 def test_concurrent_writers_lose_no_lesson(trained, either_config):
     def write(seed):
         with Filter.open(either_config) as writer:

@@ -1,4 +1,4 @@
-"""Lessons gain what the user did and how likely their label is, and features gain their core.
+"""Lessons gain what the user did and how likely their label is, and features their core and sender.
 
 A user's weight used to stand apart from the site's, and now adds to it. The old weights are converted so that
 they serve at once, and a replay is left owing, which weighs every lesson by today's rule.
@@ -33,6 +33,7 @@ STEP = Step(
     columns=[
         *(Column(table, name, int) for table in _LEDGERS for name in ("behaviour", "belief", "credence")),
         Column("features", "core", bytes),
+        Column("features", "sender", int, default=0),
     ],
     indexes=[Index("ledger_by_message", "ledger", ("message", "standing"))],
     rewrite=convert_weights,
