@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milterd.classifier import FIELD_SHIFT, Field, Flags, Keys
-from milterd.features.tokens import WORDS_ONLY, Hashes, Tokens, encode, name_hash, pairs, scramble, tokenize
+from milterd.features.tokens import WORDS_ONLY, Hashes, Tokens, name_hash, pairs, scramble, tokenize
 from milterd.message.domains import registered_domain
 from milterd.message.memo import Memo
 from milterd.message.read import Message
@@ -105,13 +105,13 @@ class Layout:
         lines = "\n".join(values)
         if not lines.isascii():
             lines = "\n".join([one if one.isascii() and one.isprintable() else fold(one) for one in values])
-        rest = encode(lines).translate(WORDS_ONLY) + b"\n" * len(self._present)
+        rest = lines.encode(errors="replace").translate(WORDS_ONLY) + b"\n" * len(self._present)
         seasonings += starmap(_context_seasoning, self._present)
         text = blocks(self._message.text)
-        start = encode(f"\n{self._message.subject}\n{next(text, '')}")
+        start = f"\n{self._message.subject}\n{next(text, '')}".encode(errors="replace")
         yield _hash(start + rest, seasonings, len(self._headers))
         for block in text:
-            occurrences, tokens = _hash(encode(f"\n\n{block}"), [], 0)
+            occurrences, tokens = _hash(f"\n\n{block}".encode(errors="replace"), [], 0)
             yield occurrences | _ONE, tokens
 
     def _meanings(self, tokens: Tokens) -> Iterator[tuple[str, ...]]:

@@ -5,12 +5,11 @@ A token is a run of letters and digits, or one punctuation mark. These hashes ar
 
 import hashlib
 import string
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from milterd.message.text import code_points
 
 Hashes = NDArray[np.uint64]
 
@@ -23,8 +22,14 @@ WORDS_ONLY = bytes.maketrans(
     _PUNCTUATION + string.ascii_uppercase.encode(), b" " * len(_PUNCTUATION) + string.ascii_lowercase.encode()
 )
 # Symbols, and scripts without spaces: each character is a token, so that pairs stand in for words.
-_STANDS_ALONE = np.zeros(0x2001, np.bool_)  # the last entry stands for all later characters
-_STANDS_ALONE[np.r_[0xA1:0xC0, 0xE00:0xF00, 0x1000:0x10A0, 0x1780:0x1800, 0x2000]] = True
+_STAND_ALONE = ((0xA1, 0xC0), (0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x2000, 0x10FFFF))
+# UTF-8 keeps the order of characters, so their first four bytes can be compared as they stand.
+_EDGES_OF_ALONE = np.frombuffer(
+    b"".join(chr(code).encode().ljust(4, b"\0") for code in chain(*_STAND_ALONE))[:-4], ">u4"
+).astype(np.uint32)
+_BYTES_IF_ALONE = bytes(
+    4 if byte >= 0xF0 else 3 if byte >= 0xE0 else 2 * (byte == 0xC2) for byte in range(256)
+)
 
 _PADDING = b" " * 16
 _WINDOW, _HALF_WINDOW = np.dtype(np.complex128), np.dtype("<u8")  # any type of 16 bytes would do
@@ -59,31 +64,14 @@ class Tokens(NamedTuple):
         return [self.data[at : at + size].decode(errors="replace").strip() for at, size in spans]
 
 
-def encode(text: str) -> bytes:
-    """UTF-8, with spaces around each character that stands alone."""
-    if not text.isascii():
-        codes = code_points(text)
-        alone = _STANDS_ALONE.take(codes, mode="clip")
-        if alone.any():
-            text = _spaced(codes, alone)
-    return text.encode(errors="replace")
-
-
-def _spaced(codes: NDArray[np.uint32], alone: NDArray[np.bool_]) -> str:
-    steps = np.ones(len(codes), np.intp)
-    steps[1:] += alone[1:] | alone[:-1]
-    places = steps.cumsum()
-    spaced = np.full(places[-1] + 2, ord(" "), "<u4")
-    spaced[places] = codes
-    return spaced[int(not alone[0]) : len(spaced) - (not alone[-1])].tobytes().decode("utf-32-le", "replace")
-
-
 def tokenize(lines: bytes) -> Tokens:
-    """`lines` starts with a line break. A token is known by its first 16 bytes."""
+    """`lines` is UTF-8, and starts with a line break. A token is known by its first 16 bytes."""
     data = lines + _PADDING
     classes = np.frombuffer((b" " + data).translate(_CLASSES), np.uint8)
     here, before = classes[1:], classes[:-1]
     within_word = here & before & _LETTER_BIT
+    if not lines.isascii():
+        _set_apart(data, within_word)
     starts = (here > within_word).nonzero()[0]
     sizes = (before > within_word).nonzero()[0]
     sizes -= starts
@@ -95,6 +83,16 @@ def tokenize(lines: bytes) -> Tokens:
     hashes += halves[1::2] * _PAIR_MIX
     hashes ^= hashes >> _HALF
     return Tokens(data, starts, sizes, heads, hashes, (heads == _LINE_BREAK).nonzero()[0].tolist())
+
+
+def _set_apart(data: bytes, within_word: NDArray[np.uint8]) -> None:
+    """End a word before and after each character that stands alone."""
+    sizes = np.frombuffer(data.translate(_BYTES_IF_ALONE), np.uint8)
+    starts = sizes.astype(np.bool_).nonzero()[0]
+    if len(starts):
+        characters = np.ndarray(len(data) - 3, ">u4", data, 0, (1,))[starts]
+        starts = starts[_EDGES_OF_ALONE.searchsorted(characters, "right") & 1 == 1]
+        within_word[starts] = within_word[starts + sizes[starts]] = 0
 
 
 def pairs(hashes: Hashes) -> Hashes:

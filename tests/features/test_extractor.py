@@ -29,3 +29,13 @@ def test_long_words_that_start_alike_are_told_apart():
 def test_a_dns_failure_is_no_more_evidence_than_no_look_up():
     assert features(message(), Results(dkim=Result("temperror"))) == features(message())
     assert features(message(), Results(dkim=Result("fail"))) != features(message())
+
+
+@pytest.mark.parametrize("character", "¡¿กက႟ក€字🙂")
+def test_a_symbol_or_a_letter_of_an_unspaced_script_is_a_word_by_itself(character):
+    assert features(message(f"x{character}{character}y")) == features(message(f"x {character} {character} y"))
+
+
+@pytest.mark.parametrize("character", "éжༀაᠠ")
+def test_other_letters_are_part_of_their_word(character):
+    assert features(message(f"{character}{character}")) != features(message(f"{character} {character}"))
