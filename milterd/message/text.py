@@ -96,10 +96,6 @@ def without_invisible(text: str) -> str:
     return _INVISIBLE.sub("", text)
 
 
-def code_points(text: str) -> NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-
-
 def _without_blanks(text: str) -> str:
     return _squeezed(text, _SPACE)
 
@@ -133,7 +129,7 @@ def _fold_block(text: str, traits: set[str]) -> str:
 
 def _survey(text: str) -> tuple[NDArray[np.uint32], NDArray[np.uint16], int]:
     """Each character's code and needs, and all the needs together."""
-    codes = code_points(text)
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
     needs = _NEEDS.take(codes, mode="clip")
     needed = int(np.bitwise_or.reduce(needs))
     if not needed & _UNKNOWN:

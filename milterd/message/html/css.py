@@ -82,8 +82,8 @@ _facts = Memo(_read_declaration).__getitem__
 def parse_colour(value: str) -> Colour | None:
     if _HEX.fullmatch(value):
         digits = value[1:] if len(value) > 5 else "".join(digit * 2 for digit in value[1:])
-        red, green, blue, alpha = bytes.fromhex(digits + "ff")[:4]
-        return _blended((red, green, blue), alpha / 255)
+        red, green, blue, *alpha = bytes.fromhex(digits)
+        return _blended((red, green, blue), alpha[0] / 255) if alpha else (red, green, blue)
     function, bracket, arguments = value.partition("(")
     if bracket:
         return _colour_function(function, _LENGTH.findall(arguments))

@@ -119,9 +119,7 @@ class _Page:
         sheet = None
         if "style" in self.first:
             sheet = style_sheet("\n".join(tag.content for tag in known.values() if tag.name == "style"))
-        self._styled = (
-            {tag.element for tag in known.values() if sheet.concerns(tag.element)} if sheet else set()
-        )
+        self._styled = sheet.concerned({tag.element for tag in known.values()}) if sheet else set()
         self.elements = OpenElements(page_look(has_doctype), self._root("html"), self._root("body"), sheet)
 
     def _root(self, name: str) -> Element:

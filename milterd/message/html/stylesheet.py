@@ -5,9 +5,10 @@ A rule that holds on some screens only, or whose selector asks for more, may sho
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 
 from milterd.message.html.css import COMMENT, STYLES, Facts, could_only_show
 from milterd.message.html.tags import Element, element_of
@@ -49,19 +50,28 @@ class StyleSheet:
             for selector in dict.fromkeys(selectors.split(",")) if ordinary or important else ():
                 self._add(selector, place, ordinary, important, certain)
 
-    def concerns(self, element: Element) -> bool:
-        """Whether some rule's first step may match."""
-        return "*" in self._first_steps or not self._first_steps.keys().isdisjoint(element.selectors)
+    def concerned(self, elements: Iterable[Element]) -> set[Element]:
+        """Those that some rule's first step may match."""
+        if "*" in self._first_steps:
+            return set(elements)
+        is_unknown = self._first_steps.keys().isdisjoint
+        return {element for element in elements if not is_unknown(element.selectors)}
 
     def apply(self, element: Element, waiting: Waiting) -> tuple[Element, Waiting, int]:
         """The element with the sheet's facts, what its children may match, and how many steps were tried."""
-        steps = [rule for key in ("*", *element.selectors) for rule in self._first_steps.get(key, ())]
-        steps += waiting
-        matched = [rule for rule in steps if rule.needs <= element.selectors]
+        steps = [*waiting]
+        for key in ("*", *element.selectors):
+            steps += self._first_steps.get(key, ())
         following = [rule for rule in waiting if not rule.child_only]
-        following += [rule.then for rule in matched if rule.then]
+        ends = []
+        for rule in steps:
+            if rule.needs <= element.selectors:
+                if rule.then:
+                    following.append(rule.then)
+                else:
+                    ends.append(rule)
         presented, important = dict(element.presented), dict[str, object]()
-        for rule in sorted((rule for rule in matched if not rule.then), key=lambda rule: rule.rank):
+        for rule in sorted(ends, key=attrgetter("rank")):
             presented.update(rule.ordinary)
             important.update(rule.important)
         important.update(element.important)

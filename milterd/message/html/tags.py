@@ -30,6 +30,7 @@ _PLAIN_LINK = re.compile(r'(?i)a((?>\s++(?!href)[a-z-]++="[^"]*+")*+\s++)href="(
 _VML_SHAPE = re.compile(rf"<(v:\w++\s{_ATTRIBUTES})")
 _ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
 _REFERENCE = re.compile(r"(&(?:#[xX]?[0-9a-fA-F]++|[A-Za-z][A-Za-z0-9]{1,31}+);?)")
+_OTHER_AMPERSAND = re.compile("&(?!amp;)")
 _MOST_REFERENCES = 200_000
 _LEGACY_HEX = re.compile(r"[0-9a-f]{6}")
 
@@ -183,7 +184,7 @@ def _legacy_colour(fact: str, value: str | None) -> Facts:
 
 def _attribute_value(value: str) -> str:
     """§13.2.5.73: in an attribute, `&copy=1` is no character reference."""
-    if "&" not in value or value.count("&") == value.count("&amp;"):
+    if not _OTHER_AMPERSAND.search(value):
         return value.replace("&amp;", "&")
     return _REFERENCE.sub(
         lambda found: _character(found[0]) if found[0][-1] == ";" or found[0][1] == "#" else found[0],

@@ -49,14 +49,15 @@ class OpenElements:
 
     def with_sheet(self, element: Element, waiting: Waiting) -> tuple[Element, Waiting]:
         """The element with what the style sheet says of it, and the rules that wait for its children."""
-        if not self._sheet or not (waiting or self._sheet.concerns(element)):
-            return element, waiting
         key = element, waiting
-        if key not in self._styled:
-            styled, following, steps = self._sheet.apply(element, waiting)
-            self._styled[key] = styled, following
-            self.work += 30 + steps
-        return self._styled[key]
+        if known := self._styled.get(key):
+            return known
+        if not self._sheet or not (waiting or self._sheet.concerned([element])):
+            return key
+        styled, following, steps = self._sheet.apply(element, waiting)
+        self.work += 30 + steps
+        self._styled[key] = styled, following
+        return styled, following
 
     def make_way_for(self, name: str) -> str:
         """Close what the start of `name` ends, and return the gap that this leaves."""
