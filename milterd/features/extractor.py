@@ -10,7 +10,6 @@ from milterd.classifier import FIELD_SHIFT, Features, Field, Mark
 from milterd.config.scoring import FeatureSettings, Source
 from milterd.features.hashed import Context, Layout, distinct
 from milterd.features.rules import Rule, RuleSet
-from milterd.features.sender_marks import FIRST_WEIGHTS as FIRST_WEIGHTS
 from milterd.features.sender_marks import result_marks
 from milterd.features.tokens import name_hash
 from milterd.message.read import Message
@@ -28,7 +27,7 @@ SOURCE_OF_FIELD: dict[int, Source] = {
     Field.MEANING: "embeddings",
 }
 _SOURCE_CHECKS = {source: name_hash(f"source {source}") for source in SOURCE_OF_FIELD.values()}
-NOT_RULES = frozenset({name_hash("dkim result"), *_SOURCE_CHECKS.values()})
+NOT_RULES = frozenset(_SOURCE_CHECKS.values())
 
 
 def load_embedder(settings: FeatureSettings, *, download: bool) -> "Embedder | None":
@@ -65,7 +64,7 @@ class Extractor:
         occurrences = self.layout(message, results).occurrences()
         if not self._all_fields:
             occurrences = occurrences[self._fields[occurrences >> FIELD_SHIFT + 1]]
-        return Features(*distinct(occurrences), marks, checks), fired
+        return Features(*distinct(occurrences), marks, checks, name_hash(message.sender[1].lower())), fired
 
     def layout(self, message: Message, results: Results) -> Layout:
         extra: list[Context] = []
