@@ -29,9 +29,9 @@ from milterd.message.sources import read_index
 from milterd.metrics import Metrics
 from milterd.store.history import Action, Copy, Search
 from milterd.store.tallies import day_of
-from milterd.web import Site
+from milterd.web import WebSite
 from milterd.web.app import make_app
-from milterd.web.sessions import Session
+from milterd.web.sessions import WebSession
 
 USERS = [f"user{number}@example.org" for number in range(200)]
 _FORTNIGHT = 14 * 86_400 * 10**9
@@ -112,9 +112,9 @@ def time_searches(spam_filter: Filter) -> None:
 
 def time_pages(spam_filter: Filter) -> None:
     server = mock.Mock(mailboxes=lambda: USERS, full_name=str)
-    site = Site(spam_filter, lambda: server, RecentFindings(list), Metrics().meter())
+    site = WebSite(spam_filter, lambda: server, RecentFindings(list), Metrics().meter())
     client = make_app(site).test_client()
-    client.set_cookie("milterd-session", site.sessions.start(Session(USERS[0], USERS[0], True)))
+    client.set_cookie("milterd-session", site.sessions.start(WebSession(USERS[0], USERS[0], True)))
     [copy] = spam_filter.store.history.search(Search(USERS[0]), 1)
 
     def load(path: str) -> None:

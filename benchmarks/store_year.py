@@ -16,9 +16,9 @@ from unittest import mock
 import click
 
 from milterd.config import Config
+from milterd.config.durations import DAY
 from milterd.config.scoring import StoreSettings
 from milterd.filter import Filter, Label, Origin
-from milterd.filter.order import DAY
 from milterd.message.sources import read_index
 
 USERS, MESSAGES_A_DAY = 100, 2_000

@@ -1,3 +1,5 @@
+"""`python -m milterd`."""
+
 from milterd.cli import main
 
 main()

@@ -1,1 +1,1 @@
-"""What an administrator runs: `init`, `doctor`, `demo`, and trying rules."""
+"""What an administrator does, shared by the commands and the web pages."""

@@ -3,7 +3,7 @@
 from milterd.errors import MilterdError
 from milterd.filter import Filter, Label, Origin
 from milterd.junk.folders import Role
-from milterd.junk.mover import Found, Mailbox, MailServer
+from milterd.junk.mover import Mailbox, MailboxCopy, MailServer
 from milterd.store.history import Action, Copy
 
 
@@ -35,7 +35,7 @@ def teach_site(filter: Filter, server: MailServer, copy: Copy) -> bool:
     return filter.score(found.raw).flagged
 
 
-def _find(mailbox: Mailbox, copy: Copy) -> Found:
+def _find(mailbox: Mailbox, copy: Copy) -> MailboxCopy:
     if not (found := mailbox.find(copy)):
         raise GoneError("this message is no longer in the mailbox, so it cannot be moved or learned from")
     return found

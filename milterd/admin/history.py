@@ -6,11 +6,12 @@ import time
 
 from milterd.classifier.lesson import Lesson
 from milterd.config import Config
+from milterd.config.durations import DAY, HOUR, MINUTE
 from milterd.errors import MilterdError
 from milterd.store import Store
 from milterd.store.history import Action, Copy, Search
 
-_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_UNITS = {"second": 1, "minute": MINUTE, "hour": HOUR, "day": DAY, "week": 7 * DAY}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 _ACTIONS = {
     Action.JUNKED: "moved to Junk",

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from milterd.config.durations import DAY
 from milterd.filter import Filter, Label
 from milterd.junk.status import Status, read_status
 from milterd.store import Store
@@ -13,11 +14,9 @@ from milterd.store.tallies import MISSED, RESCUED, day_of
 
 KINDS = ("passed", "flagged", "rejected", "unscored", MISSED, RESCUED)
 
-_DAY = 86_400
-
 
 @dataclass(frozen=True)
-class Record:
+class VerdictCounts:
     """A message counts once for each mailbox that it went to."""
 
     passed: int
@@ -57,17 +56,17 @@ class Stats:
     ham: int
     origins: Mapping[str, int]
     since: str
-    total: Record
-    days: Mapping[str, Record]
-    users: Mapping[str, Record]
+    total: VerdictCounts
+    days: Mapping[str, VerdictCounts]
+    users: Mapping[str, VerdictCounts]
     rules: list[RuleCounts]
     learner: Status | None
 
 
 class Records(NamedTuple):
-    total: Record
-    by_day: dict[str, Record]
-    by_user: dict[str, Record]
+    total: VerdictCounts
+    by_day: dict[str, VerdictCounts]
+    by_user: dict[str, VerdictCounts]
 
 
 def gather_records(store: Store, days: int, user: str | None) -> Records:
@@ -78,9 +77,9 @@ def gather_records(store: Store, days: int, user: str | None) -> Records:
         for counts in (total, by_day[day], by_user[mailbox]):
             counts[kind] += number
     return Records(
-        Record.of(total),
-        {day: Record.of(counts) for day, counts in by_day.items()},
-        {mailbox: Record.of(by_user[mailbox]) for mailbox in sorted(by_user)},
+        VerdictCounts.of(total),
+        {day: VerdictCounts.of(counts) for day, counts in by_day.items()},
+        {mailbox: VerdictCounts.of(by_user[mailbox]) for mailbox in sorted(by_user)},
     )
 
 
@@ -108,4 +107,4 @@ def gather_stats(spam_filter: Filter, days: int, user: str | None) -> Stats:
 
 
 def _first_of(days: int) -> str:
-    return day_of(time.time() - (days - 1) * _DAY)
+    return day_of(time.time() - (days - 1) * DAY)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import structlog
 
 from milterd.config import Config
+from milterd.config.durations import HOUR
 from milterd.errors import MilterdError
 from milterd.filter import Filter
 from milterd.junk.mover import ImapServer, MailServer
@@ -45,7 +46,7 @@ def sweep(
     """Among what `search` finds, or `only` those of these names. One mailbox's fault stops no other."""
     config, history, stopping = filter.config, filter.store.history, stop or threading.Event()
     filter.refresh()
-    since = max(search.since, time.time() - config.sweep.hours * 3600)
+    since = max(search.since, time.time() - config.sweep.hours * HOUR)
     preferences = filter.store.preferences.everyone()
 
     def candidates(name: str) -> list[Copy]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from milterd.admin.stats import Record, gather_records
+from milterd.admin.stats import VerdictCounts, gather_records
 from milterd.junk.mover import MailServer
 from milterd.store import Store
 from milterd.store.preferences import Preferences
@@ -11,14 +11,14 @@ from milterd.store.preferences import Preferences
 
 class UserSummary(NamedTuple):
     mailbox: str
-    record: Record
+    record: VerdictCounts
     preferences: Preferences
 
 
 def list_users(store: Store, server: MailServer, days: int, text: str = "") -> list[UserSummary]:
     """Those that `[imap]` lists or that have settings, if their name holds `text`."""
     records, preferences = gather_records(store, days, None).by_user, store.preferences.everyone()
-    nothing = Record.of(Counter())
+    nothing = VerdictCounts.of(Counter())
     return [
         UserSummary(mailbox, records.get(mailbox, nothing), preferences.get(mailbox, Preferences()))
         for mailbox in sorted({*server.mailboxes(), *preferences} - {""})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from milterd.admin.demo import Delivery
+    from milterd.admin.demo.tour import Delivery
 
 _SHOWN = ("X-Spam-", "From:", "Subject:")
 _REASONS = 4
@@ -29,8 +29,8 @@ def demo(web: bool, port: int) -> None:
         _serve_pages(port)
         return
     # Here, so that `milterd --help` need not load the proxy.
-    from milterd.admin.demo import demonstrate
     from milterd.admin.demo.sample import LESSONS_OF_EACH
+    from milterd.admin.demo.tour import demonstrate
 
     shown = demonstrate()
     click.echo(
@@ -51,7 +51,7 @@ def _serve_pages(port: int) -> None:
     from milterd.admin.demo.office import ADMINISTRATOR, FINDINGS, USERS, Office
     from milterd.admin.health import RecentFindings
     from milterd.metrics import Metrics
-    from milterd.web import Site, serve_site
+    from milterd.web import WebSite, serve_site
 
     with socket.create_server(("127.0.0.1", port)) as listening, closing(Office()) as office:
         click.echo(
@@ -60,7 +60,7 @@ def _serve_pages(port: int) -> None:
             f"  an administrator:  {ADMINISTRATOR}   password: {office.password}\n\n"
             "The mail is made up, and nothing is saved. Press Ctrl-C to stop."
         )
-        site = Site(office.filter, lambda: office, RecentFindings(lambda: FINDINGS), Metrics().meter())
+        site = WebSite(office.filter, lambda: office, RecentFindings(lambda: FINDINGS), Metrics().meter())
         with suppress(KeyboardInterrupt):
             serve_site(site, [listening], threading.Event())
 

@@ -150,7 +150,7 @@ def _write(path: Path, text: Iterable[str], mode: int) -> None:
 
 def _print(summaries: Sequence[Summary], difference: Difference | None) -> None:
     sides = outline.sides(summaries)
-    blocks: list[outline.Table | list[str]] = [
+    blocks: list[outline.TextTable | list[str]] = [
         outline.introduction(summaries),
         *(outline.confusion_table(*side) for side in sides),
         outline.measures_table(summaries),
@@ -160,7 +160,7 @@ def _print(summaries: Sequence[Summary], difference: Difference | None) -> None:
     for number, block in enumerate(blocks):
         if number:
             click.echo()
-        if isinstance(block, outline.Table):
+        if isinstance(block, outline.TextTable):
             print_table(block.heading, block.rows, block.align)
         else:
             click.echo("\n".join(map(printable, block)))

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import click
 
-from milterd.admin.stats import KINDS, Record, Stats, gather_stats
+from milterd.admin.stats import KINDS, Stats, VerdictCounts, gather_stats
 from milterd.cli.options import current_config, json_option, mailbox_of, user_option
 from milterd.cli.terminal import print_json, print_table, printable, warn
 from milterd.filter import Filter
@@ -67,7 +67,7 @@ def _print_verdicts(found: Stats) -> None:
     click.echo("\nmissed: moved to Junk. rescued: moved out of it. errors: both, as a share of verdicts.")
 
 
-def _print_records(key: str, records: Iterable[tuple[str, Record]]) -> None:
+def _print_records(key: str, records: Iterable[tuple[str, VerdictCounts]]) -> None:
     rows = (
         (
             name or "(none)",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from milterd.config.durations import DAY
 from milterd.config.schema import setting
 
 
@@ -15,7 +16,7 @@ class HistorySettings:
 @dataclass(frozen=True)
 class SweepSettings:
     automatic: bool = setting(False, "Do what `milterd sweep --move` does, again and again. Needs `[imap]`.")
-    interval: float = setting(900.0, "Seconds between two automatic sweeps.", at_least=0.1, at_most=86_400)
+    interval: float = setting(900.0, "Seconds between two automatic sweeps.", at_least=0.1, at_most=DAY)
     hours: int = setting(
         48, "Only mail that was delivered in the last so many hours.", at_least=1, at_most=336
     )

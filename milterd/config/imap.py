@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from milterd.config.durations import DAY
 from milterd.config.schema import setting
 
 
@@ -40,7 +41,7 @@ class ImapSettings:
     users_command: Command | None = setting(None, "Prints more users, one a line: `doveadm user '*'`.")
     junk_folders: tuple[str, ...] = setting((), "Left out: found by SPECIAL-USE and by their names.")
     trash_folders: tuple[str, ...] = setting((), "Left out: found by SPECIAL-USE and by their names.")
-    interval: float = setting(60.0, "Seconds between two looks at a mailbox.", at_least=0.1, at_most=86_400)
+    interval: float = setting(60.0, "Seconds between two looks at a mailbox.", at_least=0.1, at_most=DAY)
     connections: int = setting(4, "Mailboxes that are read at once.", at_least=1, at_most=64)
     open_sessions: int | None = setting(
         None,

@@ -15,7 +15,7 @@ from milterd.config import Config
 from milterd.daemon.child import when_dismissed
 from milterd.daemon.chores import Chore, Chores, in_background
 from milterd.daemon.footprint import release_free_memory
-from milterd.daemon.preflight import Checked
+from milterd.daemon.preflight import CheckedConfig
 from milterd.filter import Filter
 from milterd.metrics import Meter, Metrics
 from milterd.store.copy import remove_partial_copies
@@ -35,7 +35,7 @@ def is_resident(config: Config) -> bool:
 
 
 def run_background(
-    checked: Checked,
+    checked: CheckedConfig,
     scraped: Sequence[socket.socket],
     metrics: Metrics,
     meter: Meter,
@@ -68,7 +68,7 @@ def run_background(
         stop.wait()
 
 
-def _learn(checked: Checked, meter: Meter, stop: threading.Event) -> None:
+def _learn(checked: CheckedConfig, meter: Meter, stop: threading.Event) -> None:
     from milterd.junk.learner import run_learner  # IMAPClient is loaded only where it is used
 
     config = checked.config

@@ -19,7 +19,7 @@ from milterd.transport import Certificate
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedConfig:
     config: Config
     #: Everything to listen on: the doors, the metrics and the web pages.
     endpoints: list[Endpoint]
@@ -34,7 +34,7 @@ class Checked:
         return Filter.open(self.config, create=not read_only, download=False, rules=self.rules.rules)
 
 
-def check_servable(config: Config) -> Checked:
+def check_servable(config: Config) -> CheckedConfig:
     """Raises ConfigError. The store is not opened, because mail must flow without it."""
     where = config.file or "the configuration"
     if not config.listen and not config.imap:
@@ -50,4 +50,4 @@ def check_servable(config: Config) -> Checked:
     certificates = {
         door: Certificate(door.certificate, door.key) for door in config.listen if door.certificate
     }
-    return Checked(config, endpoints, Mailboxes(config.addresses), certificates, rules)
+    return CheckedConfig(config, endpoints, Mailboxes(config.addresses), certificates, rules)

@@ -25,9 +25,9 @@ from milterd.daemon.background import EXPIRY_SECONDS, FIRST_EXPIRY_SECONDS, is_r
 from milterd.daemon.child import CLEAN_EXIT, SUPERVISOR_SIGNALS, Child, Role, fork
 from milterd.daemon.footprint import share_with_children, tune_allocator
 from milterd.daemon.listening import Listening
-from milterd.daemon.pages import run_pages
-from milterd.daemon.preflight import Checked, check_servable
+from milterd.daemon.preflight import CheckedConfig, check_servable
 from milterd.daemon.systemd import Notifier, passed_sockets
+from milterd.daemon.web_process import run_pages
 from milterd.daemon.worker import RETIRE, SCORING, run_worker
 from milterd.errors import MilterdError, cause_of
 from milterd.logs import configure_logging, flush_log, log_in_batches
@@ -65,7 +65,7 @@ def _start_logging(config: Config, meter: Meter, *, for_good: bool = True) -> No
 
 
 class _Supervisor:
-    _checked: Checked
+    _checked: CheckedConfig
 
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
@@ -134,7 +134,7 @@ class _Supervisor:
         for _ in range(asking):  # those that asked since then get a reload of their own
             control.answer_reload(self._asking.pop(0), refusal)
 
-    def _adopt(self, checked: Checked) -> None:
+    def _adopt(self, checked: CheckedConfig) -> None:
         """Serve a configuration, or raise and go on as before."""
         old, new = [child for child in self._children if not child.is_leaving], list[Child]()
         going, kept = new, self._listening.endpoints
@@ -161,7 +161,7 @@ class _Supervisor:
                 child.dismiss(signal.SIGTERM)
         configure_logging(checked.config.log, for_good=False)
 
-    def _start(self, role: Role, checked: Checked) -> Child:
+    def _start(self, role: Role, checked: CheckedConfig) -> Child:
         config = checked.config
         taken = {child.row for child in self._children}
         row = next(row for row in itertools.count(1) if row not in taken) % _ROWS

@@ -13,7 +13,7 @@ import structlog
 
 from milterd.daemon.chores import Chore, Chores
 from milterd.daemon.footprint import WARM_UP
-from milterd.daemon.preflight import Checked
+from milterd.daemon.preflight import CheckedConfig
 from milterd.errors import StoreError
 from milterd.store import Store
 from milterd.store.connect import require_store
@@ -25,7 +25,7 @@ _LAST_SAVE_SECONDS = 10
 
 
 class Upkeep:
-    def __init__(self, checked: Checked, scanner: Scanner, *, may_create: bool) -> None:
+    def __init__(self, checked: CheckedConfig, scanner: Scanner, *, may_create: bool) -> None:
         """Without `may_create`, a missing store is a fault, and no empty one takes its place."""
         #: Set once the first attempt to open the store has ended, well or badly.
         self.has_tried = threading.Event()

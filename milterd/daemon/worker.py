@@ -15,7 +15,7 @@ from contextlib import suppress
 import uvloop
 
 from milterd.config.endpoint import Endpoint
-from milterd.daemon.preflight import Checked
+from milterd.daemon.preflight import CheckedConfig
 from milterd.daemon.upkeep import Upkeep
 from milterd.metrics import Meter
 from milterd.transport import Scanner, open_door
@@ -32,7 +32,7 @@ Sockets = Mapping[Endpoint, Sequence[socket.socket]]
 
 
 def run_worker(
-    checked: Checked, sockets: Sockets, meter: Meter, supervisor: socket.socket, *, may_create: bool
+    checked: CheckedConfig, sockets: Sockets, meter: Meter, supervisor: socket.socket, *, may_create: bool
 ) -> None:
     """While the loop turns, it keeps sending `SCORING` or `NOT_SCORING` to `supervisor`."""
     scanner = Scanner(checked.config, None, meter, checked.mailboxes)
@@ -43,7 +43,9 @@ def run_worker(
     upkeep.stop()
 
 
-async def _serve(checked: Checked, scanner: Scanner, sockets: Sockets, supervisor: socket.socket) -> None:
+async def _serve(
+    checked: CheckedConfig, scanner: Scanner, sockets: Sockets, supervisor: socket.socket
+) -> None:
     loop, leaving = asyncio.get_running_loop(), asyncio.Event()
     linger_until = 0.0
 

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from milterd.classifier import Label
+from milterd.config.durations import DAY
 from milterd.config.imap import ImapSettings
 from milterd.evaluation.corpus import Corpus, CorpusEntry
 from milterd.evaluation.habits import HABITS, behaviour
 from milterd.evaluation.simulated_mailbox import INBOX, JUNK, SENT, TRASH, SimulatedMailbox, StoredMail
 from milterd.filter import Behaviour, Filter, Reading, Verdict, own_headers
 from milterd.junk.imap import ANSWERED, SEEN
-from milterd.junk.imap_state import DAY
 from milterd.junk.mailbox_sync import MailboxSync
 from milterd.message.headers import Header, replace_headers
 from milterd.message.sources import Mail

@@ -7,12 +7,16 @@ from milterd.classifier import Label
 from milterd.filter import Behaviour
 
 
-class Habits(NamedTuple):
+class SimulatedUser(NamedTuple):
     junks: float  # the share of missed spam that they move to Junk
     rescues: float  # the share of flagged ham that they move out
 
 
-HABITS = {"diligent": Habits(1, 1), "typical": Habits(0.5, 0.7), "lazy": Habits(0.1, 0.3)}
+HABITS = {
+    "diligent": SimulatedUser(1, 1),
+    "typical": SimulatedUser(0.5, 0.7),
+    "lazy": SimulatedUser(0.1, 0.3),
+}
 
 # What becomes of mail in the inbox that is not corrected. A little good mail is junked by mistake.
 _OTHERWISE: dict[Label, dict[Behaviour, float]] = {
@@ -33,7 +37,7 @@ _OTHERWISE: dict[Label, dict[Behaviour, float]] = {
 }
 
 
-def behaviour(habits: Habits, label: Label, flagged: bool, position: int) -> Behaviour:
+def behaviour(habits: SimulatedUser, label: Label, flagged: bool, position: int) -> Behaviour:
     """Drawn by the message's position, so that two configurations meet the same user."""
     chance, shares = random.Random(position), _OTHERWISE[label]
     roll, [otherwise] = chance.random(), chance.choices(list(shares), list(shares.values()))

@@ -13,7 +13,7 @@ _NO_INSTALLATION = "The filter was told every label. An installed one is not: tr
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     heading: Sequence[str]
     rows: Sequence[Sequence[str]]
     align: str  # `<` or `>` for each column
@@ -42,19 +42,21 @@ def introduction(summaries: Sequence[Summary]) -> list[str]:
     ]
 
 
-def confusion_table(side: str, summary: Summary) -> Table:
+def confusion_table(side: str, summary: Summary) -> TextTable:
     matrix = summary.confusion_matrix
     rows = [
         ("spam", f"{matrix.true_positives:,}", f"{matrix.false_negatives:,}"),
         ("ham", f"{matrix.false_positives:,}", f"{matrix.true_negatives:,}"),
     ]
-    return Table((f"{side}Confusion matrix at {summary.threshold}", "flagged", "passed"), rows, "<>>")
+    return TextTable((f"{side}Confusion matrix at {summary.threshold}", "flagged", "passed"), rows, "<>>")
 
 
-def measures_table(summaries: Sequence[Summary]) -> Table:
+def measures_table(summaries: Sequence[Summary]) -> TextTable:
     columns = [_measures(summary) for summary in summaries]
     rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
-    return Table(("Measure", *(SIDES if len(summaries) > 1 else ["value"])), rows, "<" + ">" * len(columns))
+    return TextTable(
+        ("Measure", *(SIDES if len(summaries) > 1 else ["value"])), rows, "<" + ">" * len(columns)
+    )
 
 
 def _measures(summary: Summary) -> dict[str, str]:
@@ -107,19 +109,19 @@ def _comparison(difference: Difference) -> list[str]:
     ]
 
 
-def mistakes_table(side: str, summary: Summary) -> Table:
+def mistakes_table(side: str, summary: Summary) -> TextTable:
     rows = [
         (mistake_kind(m.label), f"{m.probability:.4f}", m.name, shortened(m.subject, 50))
         for m in summary.worst_mistakes
     ]
-    return Table((f"{side}Worst mistakes", "probability", "message", "subject"), rows, "<><<")
+    return TextTable((f"{side}Worst mistakes", "probability", "message", "subject"), rows, "<><<")
 
 
 def mistake_kind(label: str) -> str:
     return "ham flagged" if label == "ham" else "spam missed"
 
 
-def rules_table(side: str, summary: Summary) -> Table:
+def rules_table(side: str, summary: Summary) -> TextTable:
     rows = [
         (
             worth.rule.name,
@@ -131,4 +133,4 @@ def rules_table(side: str, summary: Summary) -> Table:
         for worth in summary.rules
         if worth.spam or worth.ham
     ]
-    return Table((f"{side}Rule", "in spam", "in ham", "log-odds", "what it looks for"), rows, "<>>><")
+    return TextTable((f"{side}Rule", "in spam", "in ham", "log-odds", "what it looks for"), rows, "<>>><")

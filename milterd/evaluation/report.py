@@ -88,7 +88,7 @@ def _paragraph(text: str) -> str:
     return f"<p>{_text(text)}</p>"
 
 
-def _table(table: outline.Table) -> str:
+def _table(table: outline.TextTable) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
         styles = [' class="number"' * (side == ">") for side in table.align]
         cells = [f"<{tag}{style}>{_text(cell)}</{tag}>" for cell, style in zip(cells, styles, strict=True)]

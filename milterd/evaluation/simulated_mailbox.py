@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from milterd.config.imap import ImapSettings
-from milterd.junk.folders import Counters, Listed, Role, find_roles
-from milterd.junk.imap import SEEN, Content, Summary
+from milterd.junk.folders import Counters, ListedFolder, Role, find_roles
+from milterd.junk.imap import SEEN, Content, MessageSummary
 from milterd.message.headers import header_end
 
 INBOX, JUNK, TRASH, SENT = "INBOX", "Junk", "Trash", "Sent"
@@ -53,9 +53,9 @@ class SimulatedMailbox:
 
     def folders(
         self, settings: ImapSettings, *, maybe_unused: bool = False
-    ) -> tuple[list[Listed], dict[str, Role]]:
+    ) -> tuple[list[ListedFolder], dict[str, Role]]:
         listing = [
-            Listed(name, "/", frozenset(), Counters(1, folder.next_uid, len(folder.mail)))
+            ListedFolder(name, "/", frozenset(), Counters(1, folder.next_uid, len(folder.mail)))
             for name, folder in self._folders.items()
         ]
         return listing, find_roles(listing, settings)
@@ -71,9 +71,9 @@ class SimulatedMailbox:
 
     def summaries(
         self, uids: Sequence[int], *, headers: bool = False, heads: bool = False
-    ) -> Iterator[Summary]:
+    ) -> Iterator[MessageSummary]:
         for mail in map(self._open.mail.__getitem__, uids):
-            yield Summary(mail.uid, mail.received, SEEN in mail.flags, False, mail.size, mail.header)
+            yield MessageSummary(mail.uid, mail.received, SEEN in mail.flags, False, mail.size, mail.header)
 
     def header_fields(self, uids: Sequence[int], names: Sequence[str]) -> Iterator[bytes]:
         return (self._open.mail[uid].header for uid in uids)

@@ -10,11 +10,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from milterd.junk.folders import Counters, Listed, Role, is_inbox
-from milterd.junk.imap import FolderError, MailboxReader, Summary
-from milterd.junk.imap_state import DAY, Folder, Location, MailboxState, Tracker
+from milterd.config.durations import DAY
+from milterd.junk.folders import Counters, ListedFolder, Role, is_inbox
+from milterd.junk.imap import FolderError, MailboxReader, MessageSummary
+from milterd.junk.imap_state import Folder, Location, MailboxState, Tracker
 from milterd.junk.lessons import is_marked
-from milterd.junk.moves import JUNK_FOLLOWED, Arrival, Changes
+from milterd.junk.moves import JUNK_FOLLOWED, Changes, NewMessage
 
 ARRIVALS_READ = 10_000  # in one folder, between two looks
 _REBUILT_READ = 200  # enough to find a rescue that coincides with a new UIDVALIDITY
@@ -29,7 +30,7 @@ _IDENTIFYING = re.compile(
 
 
 @dataclass
-class Step:
+class FolderChange:
     """One folder, from the last look to this one."""
 
     before: Folder | None
@@ -63,8 +64,10 @@ class Step:
         return flags_changed or written or self.departures > 0
 
 
-def align(state: MailboxState, listing: Sequence[Listed], roles: Mapping[str, Role]) -> list[Step]:
-    """Match the listed folders with the known ones. New folders take their ids from `place`."""
+def align(
+    state: MailboxState, listing: Sequence[ListedFolder], roles: Mapping[str, Role]
+) -> list[FolderChange]:
+    """Match the listed folders with the known ones."""
     by_name = {folder.name: folder for folder in state.folders}
     matched = {
         listed.name: by_name[listed.name]
@@ -81,13 +84,15 @@ def align(state: MailboxState, listing: Sequence[Listed], roles: Mapping[str, Ro
             missing = [folder for folder in missing if folder is not before]
         if before:
             counters = listed.counters or before.counters
-            steps.append(Step(before, dataclasses.replace(before, name=name, role=role, counters=counters)))
+            steps.append(
+                FolderChange(before, dataclasses.replace(before, name=name, role=role, counters=counters))
+            )
         elif listed.counters:
             state.last_id += 1
             now = Folder(
                 state.last_id, name, role, listed.counters, 1 if by_name else listed.counters.next_uid
             )
-            steps.append(Step(None, now, rebuilt=name in by_name))
+            steps.append(FolderChange(None, now, rebuilt=name in by_name))
     return steps
 
 
@@ -97,7 +102,7 @@ def _continues(folder: Folder, counters: Counters | None) -> bool:
     return not counters or (counters.validity == known.validity and counters.next_uid >= known.next_uid)
 
 
-def copy_key(summary: Summary) -> str:
+def copy_key(summary: MessageSummary) -> str:
     """The same for every copy of one delivery, even if a client adds a header, and for nothing else.
 
     This site's trace headers hold a time and IDs that a sender cannot repeat. So a forged Message-ID, or
@@ -107,7 +112,7 @@ def copy_key(summary: Summary) -> str:
     return hashlib.blake2b(b"%d:%b" % (summary.size - len(summary.header), fields), digest_size=9).hexdigest()
 
 
-def _format_1_key(summary: Summary) -> str:
+def _format_1_key(summary: MessageSummary) -> str:
     """A store of format 1 follows messages by this. Each takes its new key when it next moves."""
     return hashlib.blake2b(
         b"%d:%b" % (summary.size, summary.head), digest_size=_FORMAT_1_KEY_BYTES
@@ -124,7 +129,7 @@ class ChangeReader:
     last_look: float  # 0 if there was none
     now: float
 
-    def read(self, steps: Sequence[Step], *, first: bool) -> Changes:
+    def read(self, steps: Sequence[FolderChange], *, first: bool) -> Changes:
         changes = Changes({step.now.id: step.now.role for step in steps})
         for step in steps:
             is_good = step.now.role in (Role.GOOD, Role.SENT, Role.DRAFTS)
@@ -139,7 +144,7 @@ class ChangeReader:
         changes.departures += sum(step.departures for step in steps if step.now.role is not Role.JUNK)
         return changes
 
-    def _live_arrivals(self, step: Step, changes: Changes) -> list[Arrival]:
+    def _live_arrivals(self, step: FolderChange, changes: Changes) -> list[NewMessage]:
         limit, skipped = _REBUILT_READ if step.rebuilt else ARRIVALS_READ, self.session.skipped
         try:
             arrivals = self._arrivals(step, step.new_uids, limit, old=step.rebuilt)
@@ -152,7 +157,7 @@ class ChangeReader:
         changes.departures += sum(arrival.deleted for arrival in arrivals)
         return [arrival for arrival in arrivals if not arrival.deleted]
 
-    def _arrivals(self, step: Step, among: range, limit: int, *, old: bool) -> list[Arrival]:
+    def _arrivals(self, step: FolderChange, among: range, limit: int, *, old: bool) -> list[NewMessage]:
         if not among or not step.now.counters.messages:
             return []
         folder, tracks = step.now, self.tracker.tracks
@@ -165,7 +170,7 @@ class ChangeReader:
             key, marked = copy_key(summary), is_marked(summary.header, self.beside)
             if has_format_1 and (track := tracks.pop(_format_1_key(summary), None)):
                 tracks[key] = track
-            arrival = Arrival(
+            arrival = NewMessage(
                 key,
                 Location(folder.id, summary.uid),
                 received=summary.received,
@@ -181,13 +186,13 @@ class ChangeReader:
             arrivals.append(arrival)
         return arrivals
 
-    def _is_foreign(self, summary: Summary, marked: bool) -> bool:
+    def _is_foreign(self, summary: MessageSummary, marked: bool) -> bool:
         """New, marked mail with no stamp is not: it bypassed the filter, and its sender chose its folder."""
         if _STAMP.search(summary.header):
             return summary.received < self.last_look - _STAMPED_ELSEWHERE_AFTER
         return not marked or summary.received < self.now - DAY
 
-    def _read_junk(self, steps: Sequence[Step], changes: Changes, first: bool) -> None:
+    def _read_junk(self, steps: Sequence[FolderChange], changes: Changes, first: bool) -> None:
         followed: defaultdict[int, list[int]] = defaultdict(list)
         for track in self.tracker.tracks.values():
             for location in track.junk:
@@ -214,7 +219,7 @@ class ChangeReader:
                 changes.unseen += max(0, step.departures - gone - (gaps or 0))
                 changes.unseen_is_exact &= gaps is not None
 
-    def _gaps(self, step: Step) -> int | None:
+    def _gaps(self, step: FolderChange) -> int | None:
         """How many new UIDs no message ever had (RFC 9051 §2.3.1.1). None if the server cannot say."""
         if not (among := step.new_uids):
             return 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from milterd.addresses import Mailboxes
 from milterd.config import Config
+from milterd.config.durations import HOUR
 from milterd.junk.accounts import Accounts
 from milterd.junk.folders import Role, display_name, is_inbox
 from milterd.junk.imap import open_session
@@ -14,7 +15,7 @@ from milterd.junk.schedule import QUIET_INTERVALS
 from milterd.junk.status import read_status
 from milterd.store import Store
 
-_OVERDUE_AFTER = 3 * 3_600
+_OVERDUE_AFTER = 3 * HOUR
 
 
 @dataclass(frozen=True)
@@ -68,5 +69,5 @@ def stuck_mailboxes(config: Config, store: Store, logins: Iterable[str]) -> list
         if status.error:
             stuck.append((login, status.error))
         elif status.last_read and (idle := time.time() - status.last_read) > longest:
-            stuck.append((login, f"the learner has not read it for {idle // 3_600:.0f} hours"))
+            stuck.append((login, f"the learner has not read it for {idle // HOUR:.0f} hours"))
     return stuck

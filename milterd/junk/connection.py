@@ -114,7 +114,7 @@ class _Connection(imaplib.IMAP4):
         self.sock.close()
 
 
-class Client(IMAPClient):  # type: ignore[misc]
+class ImapClient(IMAPClient):  # type: ignore[misc]
     def __init__(self, accounts: Accounts) -> None:
         self._accounts = accounts
         super().__init__(*accounts.settings.address, ssl=False, timeout=accounts.settings.timeout)
@@ -146,13 +146,13 @@ class Client(IMAPClient):  # type: ignore[misc]
         self._imap.state, self._imap.is_readonly = "SELECTED" if examining else "AUTH", True
 
 
-def log_in(accounts: Accounts, mechanism: str, response: str) -> Client:
+def log_in(accounts: Accounts, mechanism: str, response: str) -> ImapClient:
     # A failed XOAUTH2 sends a second challenge, which takes an empty answer.
     responses = iter([response.encode()])
     with failing_as(
         "cannot connect to {} port {}".format(*accounts.settings.address), ConnectError, always=True
     ):
-        client = Client(accounts)
+        client = ImapClient(accounts)
     try:
         if accounts.settings.security == "starttls":
             with failing_as("STARTTLS failed", ConnectError, always=True):

@@ -28,7 +28,7 @@ class Counters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedFolder:
     """A folder as the server lists it. `counters` is None if it cannot be opened."""
 
     name: str  # as on the wire
@@ -94,13 +94,13 @@ def is_inbox(name: str) -> bool:
     return name.upper() == "INBOX"  # RFC 9051 §5.1: this one name has no case
 
 
-def find_roles(listing: Sequence[Listed], settings: ImapSettings) -> dict[str, Role]:
+def find_roles(listing: Sequence[ListedFolder], settings: ImapSettings) -> dict[str, Role]:
     """Each folder's role, by its name. A folder inside a special one shares its role."""
     chosen = {Role.JUNK: settings.junk_folders, Role.TRASH: settings.trash_folders}
     paths = {folder.name: _path(folder.name, folder.delimiter) for folder in listing}
     attributes = {paths[folder.name]: folder.attributes for folder in listing}
 
-    def role_of(folder: Listed) -> Role:
+    def role_of(folder: ListedFolder) -> Role:
         path = paths[folder.name]
         lineage = [path[:depth] for depth in range(1, len(path) + 1)]
         for role, names in chosen.items():

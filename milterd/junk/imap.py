@@ -19,7 +19,7 @@ from milterd.junk.connection import (
     failing_as,
     log_in,
 )
-from milterd.junk.folders import Counters, Listed, Role, display_name, find_roles, is_inbox
+from milterd.junk.folders import Counters, ListedFolder, Role, display_name, find_roles, is_inbox
 from milterd.junk.replies import (
     Fetched,
     quote,
@@ -31,8 +31,15 @@ from milterd.junk.replies import (
 )
 
 __all__ = [
-    "ConnectError", "FolderError", "LoginError", "MailboxError", "MailboxReader", "Session", "Summary",
-    "failing_as", "open_session",
+    "ConnectError",
+    "FolderError",
+    "ImapSession",
+    "LoginError",
+    "MailboxError",
+    "MailboxReader",
+    "MessageSummary",
+    "failing_as",
+    "open_session",
 ]  # fmt: skip
 
 SEEN, ANSWERED, DELETED = rb"\seen", rb"\answered", rb"\deleted"
@@ -46,7 +53,7 @@ _UNREADABLE_IN_A_BATCH = 10  # each costs a login; past this the rest of the bat
 _WHERE_TO_LOOK = "see the server's log, and its ACLs for this login"
 
 
-class Summary(NamedTuple):
+class MessageSummary(NamedTuple):
     uid: int
     received: float
     seen: bool
@@ -62,26 +69,26 @@ class Content(NamedTuple):
 
 
 class MailboxReader(Protocol):
-    """What the learner asks of a mailbox. `Session` says what each call means."""
+    """What the learner asks of a mailbox. `ImapSession` says what each call means."""
 
     skipped: Counter[str]
 
     def folders(
         self, settings: ImapSettings, *, maybe_unused: bool = False
-    ) -> tuple[list[Listed], dict[str, Role]]: ...
+    ) -> tuple[list[ListedFolder], dict[str, Role]]: ...
     def examine(self, name: str, validity: int) -> None: ...
     def uids(self, among: range, newest: int, *, deleted: bool = False) -> list[int]: ...
     def expunged(self, among: range, since: int) -> int | None: ...
     def summaries(
         self, uids: Sequence[int], *, headers: bool = False, heads: bool = False
-    ) -> Iterator[Summary]: ...
+    ) -> Iterator[MessageSummary]: ...
     def header_fields(self, uids: Sequence[int], names: Sequence[str]) -> Iterator[bytes]: ...
     def download_all(self, uids: Sequence[int], limit: int) -> dict[int, Content]: ...
 
 
 @contextmanager
-def open_session(accounts: Accounts, login: str, *, password: str | None = None) -> Iterator["Session"]:
-    session = Session(accounts, login, password)
+def open_session(accounts: Accounts, login: str, *, password: str | None = None) -> Iterator["ImapSession"]:
+    session = ImapSession(accounts, login, password)
     try:
         yield session
         session.log_out()
@@ -89,7 +96,7 @@ def open_session(accounts: Accounts, login: str, *, password: str | None = None)
         session.close()
 
 
-class Session:
+class ImapSession:
     """With a `password`, the login is the user's own and not the learner's."""
 
     def __init__(self, accounts: Accounts, login: str, password: str | None = None) -> None:
@@ -127,7 +134,7 @@ class Session:
 
     def folders(
         self, settings: ImapSettings, *, maybe_unused: bool = False
-    ) -> tuple[list[Listed], dict[str, Role]]:
+    ) -> tuple[list[ListedFolder], dict[str, Role]]:
         """The listing and each folder's role, if those that learning depends on can be read.
 
         Dovecot lists its configured folders before they exist, and creates one when asked for its STATUS.
@@ -140,12 +147,12 @@ class Session:
                 raise MailboxError(f'"{display_name(folder.name)}" cannot be read: {_WHERE_TO_LOOK}')
         return listing, roles
 
-    def listing(self) -> list[Listed]:
+    def listing(self) -> list[ListedFolder]:
         """The user's own folders."""
         self.leave_folder()  # STATUS of an open folder is stale (RFC 9051 §6.3.11)
         with failing_as("cannot list the folders"):
             found, counters = self._list(with_status=True)
-            folders = [Listed(*one, counters.get(one[0]) or self._status(one[0])) for one in found]
+            folders = [ListedFolder(*one, counters.get(one[0]) or self._status(one[0])) for one in found]
         if not any(is_inbox(folder.name) and folder.counters for folder in folders):
             raise MailboxError(f"INBOX cannot be read: {_WHERE_TO_LOOK}")
         return folders
@@ -154,11 +161,11 @@ class Session:
         with failing_as("cannot list the folders"):
             return {name for name, *_ in read_list(*self.client.replies("LSUB", '"" "*"', "LSUB"))}
 
-    def _unused_inbox(self) -> list[Listed]:
+    def _unused_inbox(self) -> list[ListedFolder]:
         """The inbox alone, if it has never had mail and the user has made no folder."""
         self.leave_folder()
         with failing_as("cannot list the folders"):
-            listing = [Listed(*one, None) for one in self._list(with_status=False)[0]]
+            listing = [ListedFolder(*one, None) for one in self._list(with_status=False)[0]]
             roles = find_roles(listing, self._accounts.settings)
             good = [folder for folder in listing if roles[folder.name] is Role.GOOD]
             counters = self._status(good[0].name) if len(good) == 1 else None
@@ -217,14 +224,14 @@ class Session:
 
     def summaries(
         self, uids: Sequence[int], *, headers: bool = False, heads: bool = False
-    ) -> Iterator[Summary]:
+    ) -> Iterator[MessageSummary]:
         """Of those that are still there."""
         items = "FLAGS INTERNALDATE" + f" RFC822.SIZE BODY.PEEK[HEADER]<0.{_HEADER_BYTES}>" * headers
         for found in self._fetch(uids, items + f" BODY.PEEK[]<0.{_HEAD_BYTES}>" * heads):
             header, head = found.sections.get(b"HEADER", b""), found.sections.get(b"", b"")
             if header or not headers:  # RFC 2180 §4.1: one just expunged may come back empty
                 flags = SEEN in found.flags, DELETED in found.flags
-                yield Summary(found.uid, found.received, *flags, found.size, header, head)
+                yield MessageSummary(found.uid, found.received, *flags, found.size, header, head)
 
     def header_fields(self, uids: Sequence[int], names: Sequence[str]) -> Iterator[bytes]:
         """Those header fields of each message, and nothing else of it."""

@@ -10,8 +10,6 @@ from typing import NamedTuple, Self
 
 from milterd.junk.folders import Counters, Role
 
-DAY = 86_400
-
 
 class Location(NamedTuple):
     """Where a copy of a message is."""

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from milterd.config.imap import ImapSettings
 from milterd.filter import Filter
 from milterd.filter.correspondents import record_sent
-from milterd.junk.changes import ChangeReader, Step, align
+from milterd.junk.changes import ChangeReader, FolderChange, align
 from milterd.junk.folders import display_name
 from milterd.junk.imap import DELETED, Content, FolderError, MailboxReader
 from milterd.junk.imap_state import Download, Folder, Location, MailboxState, Tracker
@@ -99,7 +99,7 @@ class MailboxSync:
             return True
 
     def _follow_moves(
-        self, session: MailboxReader, steps: Sequence[Step], now: float, *, first: bool
+        self, session: MailboxReader, steps: Sequence[FolderChange], now: float, *, first: bool
     ) -> None:
         state, tracker = self.state, self._tracker
         changes = ChangeReader(session, tracker, self._teacher.beside, state.last_look, now).read(

@@ -9,8 +9,8 @@ from milterd.addresses import Mailboxes
 from milterd.config import Config
 from milterd.filter.stamp import STAMP_HEADER
 from milterd.junk.accounts import Accounts
-from milterd.junk.folders import Listed, Role, is_inbox
-from milterd.junk.imap import SWEPT_KEYWORD, LoginError, MailboxError, Session, failing_as, open_session
+from milterd.junk.folders import ListedFolder, Role, is_inbox
+from milterd.junk.imap import SWEPT_KEYWORD, ImapSession, LoginError, MailboxError, failing_as, open_session
 from milterd.junk.learner import imap_settings
 from milterd.junk.mailbox_sync import MESSAGE_BYTES
 from milterd.store.history import Copy
@@ -19,7 +19,7 @@ _SEARCH_ORDER = (Role.JUNK, Role.GOOD, Role.TRASH)
 _UNTOUCHED = ("UNSEEN", "UNANSWERED", "UNFLAGGED")
 
 
-class Found(NamedTuple):
+class MailboxCopy(NamedTuple):
     raw: bytes
     folder: str
     role: Role
@@ -27,15 +27,15 @@ class Found(NamedTuple):
 
 
 class Mailbox(Protocol):
-    def find(self, copy: Copy) -> Found | None:
+    def find(self, copy: Copy) -> MailboxCopy | None:
         """In whichever folder it is now."""
 
-    def find_unread(self, copy: Copy) -> Found | None:
+    def find_unread(self, copy: Copy) -> MailboxCopy | None:
         """Only if it lies in the inbox, and its user has not touched it."""
 
-    def move_to_inbox(self, found: Found) -> None: ...
+    def move_to_inbox(self, found: MailboxCopy) -> None: ...
 
-    def move_to_junk(self, found: Found, *, swept: bool = False) -> None:
+    def move_to_junk(self, found: MailboxCopy, *, swept: bool = False) -> None:
         """The learner takes a move for the user's own, unless it is `swept`."""
 
 
@@ -94,7 +94,7 @@ class ImapServer:
 
 
 class _ImapMailbox:
-    def __init__(self, session: Session, listing: list[Listed], roles: dict[str, Role]) -> None:
+    def __init__(self, session: ImapSession, listing: list[ListedFolder], roles: dict[str, Role]) -> None:
         self._session, self._client, self._roles = session, session.client, roles
         self._validities = {folder.name: folder.counters.validity for folder in listing if folder.counters}
         self._inbox = next(filter(is_inbox, self._validities))
@@ -102,22 +102,22 @@ class _ImapMailbox:
         ranked = sorted(listing, key=lambda folder: (r"\junk" not in folder.attributes, len(folder.name)))
         self._junk = next((folder.name for folder in ranked if roles[folder.name] is Role.JUNK), None)
 
-    def find(self, copy: Copy) -> Found | None:
+    def find(self, copy: Copy) -> MailboxCopy | None:
         folders = sorted(self._validities, key=lambda name: not is_inbox(name))
         in_order = (name for role in _SEARCH_ORDER for name in folders if self._roles[name] is role)
         return next(filter(None, (self._find_in(name, copy) for name in in_order)), None)
 
-    def find_unread(self, copy: Copy) -> Found | None:
+    def find_unread(self, copy: Copy) -> MailboxCopy | None:
         return self._find_in(self._inbox, copy, *_UNTOUCHED)
 
-    def move_to_inbox(self, found: Found) -> None:
+    def move_to_inbox(self, found: MailboxCopy) -> None:
         self._move(found, self._inbox, swept=False)
 
-    def move_to_junk(self, found: Found, *, swept: bool = False) -> None:
+    def move_to_junk(self, found: MailboxCopy, *, swept: bool = False) -> None:
         self._junk = self._junk or self._create_junk()
         self._move(found, self._junk, swept=swept)
 
-    def _find_in(self, folder: str, copy: Copy, *criteria: str) -> Found | None:
+    def _find_in(self, folder: str, copy: Copy, *criteria: str) -> MailboxCopy | None:
         """By the stamp's id. Unlike a Message-ID it is always there, and no sender can foresee it."""
         if not copy.details.stamp_id:
             return None
@@ -127,9 +127,9 @@ class _ImapMailbox:
         with failing_as("cannot search a folder"):
             uids = self._client.search(["UNDELETED", *criteria, "SINCE", since, *stamped])
         raw = self._session.download(uids[0], MESSAGE_BYTES)[0] if uids else b""
-        return Found(raw, folder, self._roles[folder], uids[0]) if raw else None
+        return MailboxCopy(raw, folder, self._roles[folder], uids[0]) if raw else None
 
-    def _move(self, found: Found, target: str, *, swept: bool) -> None:
+    def _move(self, found: MailboxCopy, target: str, *, swept: bool) -> None:
         client = self._client
         with failing_as("cannot move the message"):
             if not (client.has_capability("MOVE") or client.has_capability("IMAP4rev2")):

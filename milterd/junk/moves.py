@@ -9,8 +9,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from milterd.config.durations import DAY
 from milterd.junk.folders import Role
-from milterd.junk.imap_state import DAY, Cause, Download, Location, State, Track, Tracker
+from milterd.junk.imap_state import Cause, Download, Location, State, Track, Tracker
 from milterd.junk.transitions import KEEP, TRANSITIONS, Event
 
 JUNK_FOLLOWED = 10_000
@@ -32,7 +33,7 @@ SHELVED = "its Junk folder was renamed, which teaches nothing"
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
+class NewMessage:
     key: str
     location: Location
     received: float = 0
@@ -50,19 +51,19 @@ class Arrival:
 class Changes:
     roles: Mapping[int, Role]  # of every folder that there is now
     still_in_junk: dict[Location, bool] = field(default_factory=dict)  # False if marked \Deleted
-    junk: list[Arrival] = field(default_factory=list)
-    good: list[Arrival] = field(default_factory=list)
-    trash: list[Arrival] = field(default_factory=list)
+    junk: list[NewMessage] = field(default_factory=list)
+    good: list[NewMessage] = field(default_factory=list)
+    trash: list[NewMessage] = field(default_factory=list)
     unseen: int = 0  # messages that left Junk without our having known them, by its counters
     unseen_is_exact: bool = True  # no gap in the UIDs was counted
     departures: int = 0  # messages that left the other folders
     flagged: int = 0  # messages that the doors flagged meanwhile
 
 
-def take_import(tracker: Tracker, changes: Changes) -> list[Arrival]:
+def take_import(tracker: Tracker, changes: Changes) -> list[NewMessage]:
     """The arrivals that were copied in from another account. They are no moves, so they become `old`."""
 
-    def is_foreign(arrival: Arrival) -> bool:
+    def is_foreign(arrival: NewMessage) -> bool:
         is_incoming = changes.roles[arrival.location.folder] in (Role.JUNK, Role.GOOD)
         return is_incoming and arrival.foreign and not arrival.old and arrival.key not in tracker.tracks
 
@@ -96,7 +97,7 @@ class _EventFinder:
         self.orphaned: set[str] = set()  # their Junk folder is no more
         self.shelved: set[str] = set()  # their Junk folder has become an ordinary one
         self.junked: set[str] = set()  # they have just become Junk
-        self.strangers: dict[str, Arrival] = {}  # marked, in a good folder, and never seen before
+        self.strangers: dict[str, NewMessage] = {}  # marked, in a good folder, and never seen before
         self.lost_a_copy = False  # a copy that we followed has left Junk
 
     def happen(self, key: str, event: Event) -> Track:
@@ -124,7 +125,7 @@ class _EventFinder:
             if track.in_junk and track.state is not State.JUNK:  # it was undeleted
                 self.happen(key, Event.ENTERED_JUNK).good = None
 
-    def entered_junk(self, arrival: Arrival) -> None:
+    def entered_junk(self, arrival: NewMessage) -> None:
         state = self.state_of(arrival.key)
         if arrival.marked and state is State.UNKNOWN:
             self.tracker.unfiled_run = 0
@@ -135,7 +136,7 @@ class _EventFinder:
                 self.junked.add(arrival.key)
         self.tracks[arrival.key].junk[arrival.location] = not arrival.deleted
 
-    def entered_good_folder(self, arrival: Arrival) -> None:
+    def entered_good_folder(self, arrival: NewMessage) -> None:
         track = self.tracks.get(arrival.key)
         if not track:
             if arrival.marked and not arrival.old:
@@ -149,7 +150,7 @@ class _EventFinder:
             track.good = arrival.location
             track.expires = self.now + (_TWIN_COUNTS_FOR if arrival.key in self.junked else _COPY_COUNTS_FOR)
 
-    def _came_from_junk(self, arrival: Arrival, track: Track) -> bool:
+    def _came_from_junk(self, arrival: NewMessage, track: Track) -> bool:
         if track.state is State.UNFILED:
             return False
         if arrival.old:
@@ -197,7 +198,7 @@ class _EventFinder:
                     self.tracker.queued.insert(0, Download(track.owed, arrival.location))
                     track.owed = track.good = None
 
-    def _nothing_else_explains(self, deleted: list[Arrival], unseen: int) -> bool:
+    def _nothing_else_explains(self, deleted: list[NewMessage], unseen: int) -> bool:
         """Whether just these passed through Junk to Trash. A wrong guess would call good mail spam."""
         changes = self.changes
         flagged_found = sum(arrival.marked for arrival in changes.junk + changes.trash)

@@ -5,16 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from milterd.config.durations import DAY, HOUR
 from milterd.filter.order import interleaved
 from milterd.junk.folders import Role, is_inbox
-from milterd.junk.imap import FolderError, MailboxReader, Summary
-from milterd.junk.imap_state import DAY, Cause, Download, Folder, Location, MailboxState
-from milterd.junk.moves import Arrival
+from milterd.junk.imap import FolderError, MailboxReader, MessageSummary
+from milterd.junk.imap_state import Cause, Download, Folder, Location, MailboxState
+from milterd.junk.moves import NewMessage
 
 _FOLDERS_SAMPLED = 20
 _SETTLING_READ = 5_000  # in one folder
 _SETTLES_WITHIN = 30 * DAY  # older mail that enters a folder is only being tidied away
-_SETTLING_PAUSE = 3_600
+_SETTLING_PAUSE = HOUR
 
 _SAMPLED = {Role.GOOD: Cause.SAMPLE_GOOD, Role.JUNK: Cause.SAMPLE_JUNK}
 _SETTLED = {Role.GOOD: Cause.SETTLED_GOOD, Role.JUNK: Cause.SETTLED_JUNK, Role.TRASH: Cause.SETTLED_TRASH}
@@ -33,7 +34,9 @@ def first_sample(session: MailboxReader, folders: Sequence[Folder], size: int) -
     return _mixed({role: heapq.nlargest(size, _recent(session, folders, role, size)) for role in _SAMPLED})
 
 
-def import_sample(state: MailboxState, arrivals: Sequence[Arrival], size: int, now: float) -> list[Download]:
+def import_sample(
+    state: MailboxState, arrivals: Sequence[NewMessage], size: int, now: float
+) -> list[Download]:
     """The same from an account that is being copied in, however many looks that takes."""
     if now - state.last_import > DAY:
         state.imported = {}
@@ -48,7 +51,7 @@ def import_sample(state: MailboxState, arrivals: Sequence[Arrival], size: int, n
     return _mixed(chosen)
 
 
-def _candidate(role: Role, message: Summary | Arrival, location: Location) -> Candidate:
+def _candidate(role: Role, message: MessageSummary | NewMessage, location: Location) -> Candidate:
     return Candidate(role is Role.GOOD and message.seen, message.received, location)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from milterd.config.imap import ImapSettings
 from milterd.junk.accounts import Accounts
-from milterd.junk.imap import LoginError, MailboxError, Session
+from milterd.junk.imap import ImapSession, LoginError, MailboxError
 from milterd.junk.schedule import back_off
 
 _SESSION_LASTS = 30  # intervals: a password that was withdrawn must not go on working
@@ -17,7 +17,7 @@ NOT_TRIED = "login failed: the server refused the master user for other mailboxe
 
 
 class _Idle(NamedTuple):
-    session: Session
+    session: ImapSession
     last_active: float
 
 
@@ -32,7 +32,7 @@ class SessionPool:
         self._in_a_row = 0
         self._next_try = 0.0
 
-    def take(self, accounts: Accounts, login: str) -> Session:
+    def take(self, accounts: Accounts, login: str) -> ImapSession:
         """The open session if it still works, or else a new one."""
         with self._lock:
             idle = self._idle.pop(login, None)
@@ -42,7 +42,7 @@ class SessionPool:
             idle.session.log_out()
         self._wait_for_turn(accounts, login)
         try:
-            session = Session(accounts, login)
+            session = ImapSession(accounts, login)
         except LoginError:
             self._note_refusal(login)
             raise
@@ -51,7 +51,7 @@ class SessionPool:
             del self._refusals[login]
         return session
 
-    def give_back(self, login: str, session: Session, last_active: float) -> bool:
+    def give_back(self, login: str, session: ImapSession, last_active: float) -> bool:
         """Whether it stays open."""
         try:
             session.leave_folder()  # an open folder costs the server memory

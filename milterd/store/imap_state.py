@@ -19,14 +19,8 @@ class ImapState:
         sql = "INSERT INTO places VALUES (?, ?, ?) ON CONFLICT (mailbox, name) DO UPDATE SET value = ?"
         self._database.query(sql, [user, key, value, value])
 
-    def delete(self, user: str, key: str) -> None:
-        self._database.query("DELETE FROM places WHERE mailbox = ? AND name = ?", [user, key])
-
-    def items(self, user: str, prefix: str = "") -> list[tuple[str, bytes]]:
-        sql = "SELECT name, value FROM places WHERE mailbox = ? AND name >= ? AND name < ? ORDER BY name"
-        return [
-            (name, value) for name, value in self._database.query(sql, [user, prefix, prefix + "\U0010ffff"])
-        ]
+    def items(self, user: str) -> list[tuple[str, bytes]]:
+        return self._database.query("SELECT name, value FROM places WHERE mailbox = ? ORDER BY name", [user])
 
     def users(self) -> list[str]:
         return [user for (user,) in self._database.query("SELECT DISTINCT mailbox FROM places ORDER BY 1")]

@@ -32,7 +32,7 @@ class Index(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class Migration:
     """Its parts are applied in this order, in the same transaction as the record that it ran."""
 
     tables: Mapping[str, Table] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from functools import cache
 from milterd.errors import NewerStoreError, StoreError
 from milterd.store import migrations
 from milterd.store.database import Database
-from milterd.store.schema import Step, Table
+from milterd.store.schema import Migration, Table
 
 FORMAT = 2
 
@@ -83,12 +83,12 @@ def wipe_after_upgrade(database: Database) -> None:
                 database.query("DELETE FROM meta WHERE name = ?", [_UNWIPED])
 
 
-def _step(name: str) -> Step:
-    step: Step = importlib.import_module(f"{migrations.__name__}.{name}").STEP
+def _step(name: str) -> Migration:
+    step: Migration = importlib.import_module(f"{migrations.__name__}.{name}").MIGRATION
     return step
 
 
-def _apply(database: Database, step: Step) -> None:
+def _apply(database: Database, step: Migration) -> None:
     run, types = database.query, database.TYPES
     for name, table in step.tables.items():
         columns = ", ".join(f"{column} {types[kind]}" for column, kind in table.columns.items())

@@ -3,7 +3,7 @@
 Only the pages' own process imports this package.
 """
 
-from milterd.web.context import Site
+from milterd.web.context import WebSite
 from milterd.web.server import serve_pages, serve_site
 
-__all__ = ["Site", "serve_pages", "serve_site"]
+__all__ = ["WebSite", "serve_pages", "serve_site"]

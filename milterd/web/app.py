@@ -12,7 +12,7 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 
 from milterd.errors import MilterdError
 from milterd.web import administration, display, login, mail, settings
-from milterd.web.context import Site, site
+from milterd.web.context import WebSite, site
 
 log = structlog.get_logger()
 
@@ -40,7 +40,7 @@ _ERRORS = {
 }
 
 
-def make_app(served: Site) -> Flask:
+def make_app(served: WebSite) -> Flask:
     app = Flask(__package__)
     app.extensions["milterd"] = served
     app.config.update(MAX_CONTENT_LENGTH=_LARGEST_FORM, MAX_FORM_MEMORY_SIZE=None, MAX_FORM_PARTS=20)

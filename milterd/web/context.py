@@ -12,14 +12,14 @@ from milterd.admin.health import RecentFindings
 from milterd.filter import Filter
 from milterd.junk.mover import MailServer
 from milterd.metrics import Meter
-from milterd.web.sessions import LoginLimit, Notice, Session, Sessions
+from milterd.web.sessions import LoginLimit, Notice, Sessions, WebSession
 
 _USERS_KEPT_SECONDS = 10
 # A browser takes "//host" and "/\host" for another site.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-class Site:
+class WebSite:
     def __init__(
         self, filter: Filter, connect: Callable[[], MailServer], findings: RecentFindings, meter: Meter
     ) -> None:
@@ -45,13 +45,13 @@ class Site:
         return self.filter
 
 
-def site() -> Site:
-    found: Site = current_app.extensions["milterd"]
+def site() -> WebSite:
+    found: WebSite = current_app.extensions["milterd"]
     return found
 
 
-def person() -> Session:
-    session: Session = g.session
+def person() -> WebSession:
+    session: WebSession = g.session
     return session
 
 

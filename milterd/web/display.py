@@ -11,7 +11,8 @@ from flask import g, request, url_for
 from markupsafe import Markup
 
 from milterd.admin.history import action_of
-from milterd.admin.stats import Record
+from milterd.admin.stats import VerdictCounts
+from milterd.config.durations import DAY
 from milterd.store.history import Copy
 from milterd.store.tallies import day_of
 from milterd.web.sessions import Notice
@@ -29,15 +30,15 @@ class Badge(NamedTuple):
     tone: str
 
 
-class Column(NamedTuple):
+class DayColumn(NamedTuple):
     """One day of a chart."""
 
     day: datetime.date
     counts: list[int]
 
 
-class Chart(NamedTuple):
-    columns: list[Column]
+class DayChart(NamedTuple):
+    columns: list[DayColumn]
     top: int  # a round number, no lower than the highest column
 
 
@@ -86,15 +87,15 @@ def plural(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def chart(days: Mapping[str, Record], kinds: Sequence[str]) -> Chart:
-    names = [day_of(time.time() - ago * 86_400) for ago in reversed(range(DAYS_SHOWN))]
+def chart(days: Mapping[str, VerdictCounts], kinds: Sequence[str]) -> DayChart:
+    names = [day_of(time.time() - ago * DAY) for ago in reversed(range(DAYS_SHOWN))]
     columns = [
-        Column(datetime.date.fromisoformat(name), [getattr(days.get(name), kind, 0) for kind in kinds])
+        DayColumn(datetime.date.fromisoformat(name), [getattr(days.get(name), kind, 0) for kind in kinds])
         for name in names
     ]
     highest = max(4, *(sum(column.counts) for column in columns))
     step = 2 * 10 ** max(int(math.log10(highest / 2.5)), 0)
-    return Chart(columns, math.ceil(highest / step) * step)
+    return DayChart(columns, math.ceil(highest / step) * step)
 
 
 def this_page() -> str:

@@ -9,7 +9,7 @@ from werkzeug import Response
 
 from milterd.errors import MilterdError
 from milterd.web.context import go_back, person, site
-from milterd.web.sessions import LIMIT_SECONDS, Session
+from milterd.web.sessions import LIMIT_SECONDS, WebSession
 
 log = structlog.get_logger()
 routes = Blueprint("login", __name__)
@@ -63,7 +63,7 @@ def _try(typed: str, password: str) -> Response:
     limit.forgive(login, client)
     log.info("web login", user=login, client=client)
     administrators = map(server.full_name, site().config.web.administrators)
-    g.session = Session(login, mailbox, login in administrators)
+    g.session = WebSession(login, mailbox, login in administrators)
     return _with_cookie(go_back(_first_page()), "session", site().sessions.start(g.session))
 
 

@@ -18,7 +18,7 @@ from milterd.junk.mover import ImapServer
 from milterd.metrics import Meter
 from milterd.transport import Certificate
 from milterd.web.app import make_app
-from milterd.web.context import Site
+from milterd.web.context import WebSite
 
 _THREADS = 12
 _MOST_CONNECTIONS = 500
@@ -35,10 +35,10 @@ def serve_pages(
     """Until `stop` is set."""
     with open_filter() as filter:
         findings = RecentFindings(partial(examine, config.file))
-        serve_site(Site(filter, partial(ImapServer, config), findings, meter), sockets, stop)
+        serve_site(WebSite(filter, partial(ImapServer, config), findings, meter), sockets, stop)
 
 
-def serve_site(site: Site, sockets: Sequence[socket.socket], stop: threading.Event) -> None:
+def serve_site(site: WebSite, sockets: Sequence[socket.socket], stop: threading.Event) -> None:
     application: Any = make_app(site)
     options = uvicorn.Config(
         WSGIMiddleware(application, workers=_THREADS),

@@ -24,7 +24,7 @@ class Notice(NamedTuple):
 
 
 @dataclass
-class Session:
+class WebSession:
     login: str
     mailbox: str
     is_administrator: bool
@@ -37,10 +37,10 @@ class Session:
 class Sessions:
     def __init__(self, idle_seconds: float, clock: Clock = time.monotonic) -> None:
         self._idle_seconds, self._clock = idle_seconds, clock
-        self._open: dict[str, Session] = {}
+        self._open: dict[str, WebSession] = {}
         self._lock = threading.Lock()
 
-    def start(self, session: Session) -> str:
+    def start(self, session: WebSession) -> str:
         """Returns the token for its cookie."""
         session.started = session.last_used = self._clock()
         token = secrets.token_urlsafe()
@@ -52,7 +52,7 @@ class Sessions:
                 del self._open[key]
         return token
 
-    def resume(self, token: str) -> Session | None:
+    def resume(self, token: str) -> WebSession | None:
         session = self._open.get(token)
         if not session or not self._is_alive(session):
             return None
@@ -63,7 +63,7 @@ class Sessions:
         with self._lock:
             self._open.pop(token, None)
 
-    def _is_alive(self, session: Session) -> bool:
+    def _is_alive(self, session: WebSession) -> bool:
         now = self._clock()
         return (
             now - session.last_used < self._idle_seconds and now - session.started < LONGEST_SESSION_SECONDS

@@ -33,7 +33,7 @@ def test_a_tilde_is_read_as_the_shell_reads_it(tmp_path, monkeypatch):
 
 
 def test_the_systems_configuration_keeps_its_store_where_the_service_can_write(tmp_path, monkeypatch):
-    monkeypatch.setattr("milterd.config.SYSTEM_CONFIG", tmp_path / "milterd.toml")
+    monkeypatch.setattr("milterd.config.loading.SYSTEM_CONFIG", tmp_path / "milterd.toml")
     assert str(load(tmp_path, "").store.path) == "/var/lib/milterd/counts.db"
 
 

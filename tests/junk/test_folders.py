@@ -2,11 +2,11 @@ import pytest
 from imapclient import imap_utf7
 
 from milterd.config.imap import ImapSettings
-from milterd.junk.folders import Listed, Role, display_name, find_roles
+from milterd.junk.folders import ListedFolder, Role, display_name, find_roles
 
 
 def role(name, *attributes, delimiter="/", **settings):
-    listed = Listed(imap_utf7.encode(name).decode(), delimiter, frozenset(attributes), None)
+    listed = ListedFolder(imap_utf7.encode(name).decode(), delimiter, frozenset(attributes), None)
     return find_roles([listed], ImapSettings(user_passwords_file="unread", **settings))[listed.name]
 
 

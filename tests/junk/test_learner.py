@@ -16,7 +16,7 @@ from milterd.filter import Filter
 from milterd.junk import mailbox_sync, session_pool, teaching
 from milterd.junk.accounts import Accounts
 from milterd.junk.check import stuck_mailboxes
-from milterd.junk.imap import UNREADABLE, LoginError, Session
+from milterd.junk.imap import UNREADABLE, ImapSession, LoginError
 from milterd.junk.imap_state import MailboxState
 from milterd.junk.learner import run_learner, sync_once
 from milterd.junk.schedule import Report, Schedule
@@ -95,16 +95,16 @@ def test_learners_that_race_share_the_lessons_and_repeat_none(store_settings, ma
 
 def test_a_slow_learner_cannot_undo_what_a_quicker_one_saw_later(site, monkeypatch):
     site.append("Junk", raw := site.writer.write())
-    download = Session.download_all
+    download = ImapSession.download_all
 
     def overtaken(*arguments):
-        monkeypatch.setattr(Session, "download_all", download)
+        monkeypatch.setattr(ImapSession, "download_all", download)
         found = download(*arguments)
         site.move("Junk", "INBOX")
         site.sync()
         return found
 
-    monkeypatch.setattr(Session, "download_all", overtaken)
+    monkeypatch.setattr(ImapSession, "download_all", overtaken)
     site.sync()
     assert site.lesson(raw) == HAM_CORRECTION
 
@@ -153,14 +153,14 @@ def test_killing_the_learner_at_any_point_loses_no_lesson_and_repeats_none(site)
 @pytest.mark.parametrize("call", ["listing", "uids"])
 def test_a_dropped_connection_is_named_and_loses_nothing(site, monkeypatch, call):
     site.append("Junk", raw := site.writer.write())
-    original = getattr(Session, call)
+    original = getattr(ImapSession, call)
 
     def dropping(session, *arguments):
         session.client.socket().shutdown(socket.SHUT_RDWR)
         return original(session, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Session, call, dropping)
+        patch.setattr(ImapSession, call, dropping)
         assert "connection was lost" in site.reports()[0].error
     assert "connection was lost" in site.status().error
     assert site.sync() == 1
@@ -169,13 +169,13 @@ def test_a_dropped_connection_is_named_and_loses_nothing(site, monkeypatch, call
 
 def test_a_connection_that_drops_once_in_a_download_loses_nothing(site, monkeypatch):
     site.append("Junk", raw := site.writer.write())
-    download = Session.download_all
+    download = ImapSession.download_all
 
     def dropping(session, *arguments):
         session.client.socket().shutdown(socket.SHUT_RDWR)
         return download(session, *arguments)
 
-    monkeypatch.setattr(Session, "download_all", dropping)
+    monkeypatch.setattr(ImapSession, "download_all", dropping)
     assert site.sync() == 1
     assert site.lesson(raw) == SPAM_CORRECTION
 
@@ -206,7 +206,7 @@ def test_doctor_is_told_of_a_mailbox_that_fails_or_is_no_longer_read(site, monke
     later = time.time() + 5.5 * 3_600
     monkeypatch.setattr(time, "time", lambda: later)
     assert stuck() == ["the learner has not read it for 5 hours"]
-    monkeypatch.setattr(Session, "listing", lambda session: int("private"))
+    monkeypatch.setattr(ImapSession, "listing", lambda session: int("private"))
     site.reports()
     [cause] = stuck()
     assert "ValueError" in cause

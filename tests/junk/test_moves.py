@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 import pytest
 
 from milterd.classifier import Label
+from milterd.config.durations import DAY
 from milterd.config.imap import ImapSettings
 from milterd.junk import changes, moves
 from milterd.junk.changes import ChangeReader, align
-from milterd.junk.folders import Counters, Listed, find_roles
-from milterd.junk.imap import Summary
-from milterd.junk.imap_state import DAY, MailboxState, Tracker
+from milterd.junk.folders import Counters, ListedFolder, find_roles
+from milterd.junk.imap import MessageSummary
+from milterd.junk.imap_state import MailboxState, Tracker
 from milterd.junk.lessons import Provenance, judge
 
 SETTINGS = ImapSettings(user_passwords_file="unread")
@@ -110,14 +111,14 @@ class Mailbox:
         for uid in uids:
             mail = self._open.copies[uid]
             head = b"X-Spam-Flag: YES\r\n" * mail.flagged + b"X-Milterd-Stamp: %d\r\n\r\n" % mail.number
-            yield Summary(uid, mail.received, False, uid in self._open.deleted, len(head), head)
+            yield MessageSummary(uid, mail.received, False, uid in self._open.deleted, len(head), head)
 
     def poll(self, after=60):
         """Returns the mail that taught a lesson."""
         self.now += after
         state, tracker = MailboxState.decode(self.state.encode()), Tracker.decode(self.tracker.encode())
         listing = [
-            Listed(name, "/", frozenset(), Counters(box.validity, box.next_uid, len(box.copies)))
+            ListedFolder(name, "/", frozenset(), Counters(box.validity, box.next_uid, len(box.copies)))
             for name, box in self.boxes.items()
         ]
         steps = align(state, listing, find_roles(listing, SETTINGS))

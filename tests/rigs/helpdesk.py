@@ -13,7 +13,7 @@ from milterd.junk.mover import ImapServer
 from milterd.message.headers import replace_headers
 from milterd.metrics import Metrics
 from milterd.store.history import Copy, Search
-from milterd.web import Site as WebSite
+from milterd.web import WebSite
 from milterd.web.app import make_app
 from tests.rigs.dovecot import PASSWORD
 from tests.rigs.learning import Site

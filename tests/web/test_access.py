@@ -14,8 +14,8 @@ from milterd.web.sessions import (
     TRIES_FOR_A_LOGIN,
     TRIES_FROM_A_CLIENT,
     LoginLimit,
-    Session,
     Sessions,
+    WebSession,
 )
 from tests.rigs.dovecot import MASTER_PASSWORD, MASTER_USER, PASSWORD
 from tests.rigs.helpdesk import Visitor, words
@@ -138,7 +138,7 @@ def test_a_client_is_limited_across_names_and_only_for_a_while():
 def test_a_session_ends_when_idle_and_when_old():
     now = [0]
     sessions = Sessions(3600, lambda: now[0])
-    idle, busy = (sessions.start(Session("a", "a", False)) for _ in range(2))
+    idle, busy = (sessions.start(WebSession("a", "a", False)) for _ in range(2))
     for now[0] in range(0, LONGEST_SESSION_SECONDS, 1800):
         assert sessions.resume(busy)
         assert now[0] < 3600 or not sessions.resume(idle)

@@ -16,12 +16,13 @@ from milterd.admin.doctor.finding import Finding
 from milterd.checks.results import Result, Results
 from milterd.config import Config
 from milterd.config.dkim import DkimSettings
+from milterd.config.durations import DAY, HOUR
 from milterd.config.serving import LogSettings
 from milterd.config.web import WebSettings
 from milterd.filter import Filter, Label, Origin
 from milterd.filter.recorder import describe
 from milterd.junk.folders import Role
-from milterd.junk.mover import Found
+from milterd.junk.mover import MailboxCopy
 from milterd.logs import configure_logging
 from milterd.store.history import Action, Copy
 from milterd.store.tallies import MISSED, RESCUED, day_of
@@ -32,9 +33,8 @@ FINDINGS = [
     Finding("advice", "demo", "no mail server is connected", "to filter your own mail, run: milterd init")
 ]
 
-_HOUR, _DAY = 3600, 86_400
 _DAYS = 14
-_UNREAD_FOR = 8 * _HOUR
+_UNREAD_FOR = 8 * HOUR
 _PROVEN = Results(dict.fromkeys(("dkim", "spf", "dmarc"), Result("pass", aligned=True)))
 _UNPROVEN = Results(dict.fromkeys(("dkim", "spf", "dmarc"), Result("none")))
 
@@ -50,18 +50,18 @@ class _Mailbox:
     def __init__(self) -> None:
         self.messages: dict[int, _Stored] = {}  # by the id of its row in the history
 
-    def find(self, copy: Copy) -> Found | None:
+    def find(self, copy: Copy) -> MailboxCopy | None:
         stored = self.messages[copy.id]
-        return Found(stored.raw, stored.role, stored.role, copy.id)
+        return MailboxCopy(stored.raw, stored.role, stored.role, copy.id)
 
-    def find_unread(self, copy: Copy) -> Found | None:
+    def find_unread(self, copy: Copy) -> MailboxCopy | None:
         stored = self.messages[copy.id]
         return None if stored.is_read or stored.role is Role.JUNK else self.find(copy)
 
-    def move_to_inbox(self, found: Found) -> None:
+    def move_to_inbox(self, found: MailboxCopy) -> None:
         self.messages[found.uid].role = Role.GOOD
 
-    def move_to_junk(self, found: Found, *, swept: bool = False) -> None:
+    def move_to_junk(self, found: MailboxCopy, *, swept: bool = False) -> None:
         self.messages[found.uid].role = Role.JUNK
 
 
@@ -104,7 +104,7 @@ class Office:
         for moment, user, label, raw in sorted(_arrivals(now)):
             self._deliver(moment, user, label, raw, is_read=moment < now - _UNREAD_FOR)
         # The filter has counted every correction for today.
-        store.tallies.drop_before(day_of(now + _DAY))
+        store.tallies.drop_before(day_of(now + DAY))
         store.tallies.add(self._tallies)
 
     def _deliver(self, moment: float, user: str, label: Label, raw: bytes, *, is_read: bool) -> None:
@@ -131,20 +131,20 @@ def _arrivals(now: float) -> Iterator[tuple[float, str, Label, bytes]]:
     chance = random.Random(2)
 
     def named(name: str, user: str, label: Label, ago: float) -> tuple[float, str, Label, bytes]:
-        return now - ago - chance.uniform(0, _HOUR), user, label, sent_mail(name, user)
+        return now - ago - chance.uniform(0, HOUR), user, label, sent_mail(name, user)
 
     for user in USERS:
         for day in range(_DAYS):
-            is_weekend = time.localtime(now - day * _DAY).tm_wday >= 5
+            is_weekend = time.localtime(now - day * DAY).tm_wday >= 5
             ham, spam = chance.randint(2, 4) if is_weekend else chance.randint(5, 10), chance.randint(1, 4)
             for label in [Label.HAM] * ham + [Label.SPAM] * spam:
                 yield (
-                    now - (day + chance.random() * 0.9) * _DAY,
+                    now - (day + chance.random() * 0.9) * DAY,
                     user,
                     label,
                     everyday_mail(chance, label, user),
                 )
         for name, label in (("missed", Label.SPAM), ("directory", Label.SPAM), ("bank", Label.HAM)):
-            yield named(name, user, label, chance.uniform(1, _DAYS - 2) * _DAY)
-        yield named("campaign", user, Label.SPAM, chance.uniform(1, 6) * _HOUR)  # for the visitor to sweep
+            yield named(name, user, label, chance.uniform(1, _DAYS - 2) * DAY)
+        yield named("campaign", user, Label.SPAM, chance.uniform(1, 6) * HOUR)  # for the visitor to sweep
     yield named("raffle", USERS[0], Label.HAM, 0)  # and to rescue

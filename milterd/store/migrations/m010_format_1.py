@@ -3,7 +3,7 @@
 import secrets
 
 from milterd.store.database import Database
-from milterd.store.schema import Index, Step, Table
+from milterd.store.schema import Index, Migration, Table
 
 _LEDGER = Table(
     {
@@ -34,7 +34,7 @@ def _begin(database: Database) -> None:
     database.execute_many("INSERT INTO meta VALUES (?, ?)", list(first.items()))
 
 
-STEP = Step(
+MIGRATION = Migration(
     tables={
         "meta": Table({"name": str, "value": str}, ("name",)),
         "ledger": _LEDGER,

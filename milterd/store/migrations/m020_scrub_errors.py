@@ -3,7 +3,7 @@
 import json
 
 from milterd.store.database import Database
-from milterd.store.schema import Step
+from milterd.store.schema import Migration
 
 
 def scrub_errors(database: Database) -> None:
@@ -14,4 +14,4 @@ def scrub_errors(database: Database) -> None:
         database.query(sql, [status, mailbox])
 
 
-STEP = Step(rewrite=scrub_errors)
+MIGRATION = Migration(rewrite=scrub_errors)

@@ -5,7 +5,7 @@ they serve at once, and a replay is left owing, which weighs every lesson by tod
 """
 
 from milterd.store.database import Database
-from milterd.store.schema import Column, Index, Step
+from milterd.store.schema import Column, Index, Migration
 
 _LEDGERS = ("ledger", "ledger_before_replay")
 _CONVERSION = """
@@ -29,7 +29,7 @@ def convert_weights(database: Database) -> None:
         database.query("INSERT INTO meta VALUES ('replay', 'owed')")
 
 
-STEP = Step(
+MIGRATION = Migration(
     columns=[
         *(Column(table, name, int) for table in _LEDGERS for name in ("behaviour", "belief", "credence")),
         Column("features", "core", bytes),

@@ -1,8 +1,8 @@
 """The history of delivered mail, and what commands and pages set."""
 
-from milterd.store.schema import Index, Step, Table
+from milterd.store.schema import Index, Migration, Table
 
-STEP = Step(
+MIGRATION = Migration(
     tables={
         "history": Table(
             {"id": int, "mailbox": str, "outcome": str, "message": bytes, "searched": str},

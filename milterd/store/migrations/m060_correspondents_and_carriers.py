@@ -1,8 +1,8 @@
 """Whom each user writes to, and who passes mail on to the site."""
 
-from milterd.store.schema import Step, Table
+from milterd.store.schema import Migration, Table
 
-STEP = Step(
+MIGRATION = Migration(
     tables={
         "correspondents": Table(
             {"mailbox": str, "hash": int, "earned": int, "lost": int, "revision": int},

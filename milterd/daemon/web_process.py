@@ -4,12 +4,12 @@ import socket
 from collections.abc import Sequence
 
 from milterd.daemon.child import when_dismissed
-from milterd.daemon.preflight import Checked
+from milterd.daemon.preflight import CheckedConfig
 from milterd.metrics import Meter
 
 
 def run_pages(
-    checked: Checked, sockets: Sequence[socket.socket], meter: Meter, supervisor: socket.socket
+    checked: CheckedConfig, sockets: Sequence[socket.socket], meter: Meter, supervisor: socket.socket
 ) -> None:
     # No other process pays for the web framework.
     from milterd.web import serve_pages
