@@ -13,10 +13,18 @@ OPENING = """\
 
 <!-- Written by make_configuration.py from the types in milterd/config. Edit those. -->
 
-milterd reads one TOML file: the one given by `--config` or `MILTERD_CONFIG`, else `./milterd.toml` if it is
-yours or root's, else `/etc/milterd/milterd.toml`. With none, the defaults apply. Relative paths start from
-the file's folder. The store of the file in `/etc` is in `/var/lib/milterd` unless it says otherwise. Keys
-and choices ignore letter case. `milterd init` writes a first file, and SIGHUP makes the daemon reread it.
+`milterd init` writes a first configuration. After you edit it, run `systemctl reload milterd`.
+
+milterd reads one TOML file, the first of these. If there is none, the defaults apply.
+
+1. The file that `--config` or `MILTERD_CONFIG` names.
+2. `milterd.toml` in the current folder, if it belongs to you or to root.
+3. `/etc/milterd/milterd.toml`. With this file, the store is in `/var/lib/milterd` by default.
+
+A relative path starts from the file's folder. Letter case makes no difference in keys and choices.
+
+A *door* is the place where milterd joins the path of mail. A *lesson* is one message that it has learned.
+The *store* is the database that holds the lessons.
 """
 
 

@@ -44,7 +44,8 @@ def test_every_link_leads_to_a_page_and_heading(page):
     broken = []
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
-        headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if target.is_file() else []
+        is_page = target.suffix == ".md" and target.is_file()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if is_page else []
         anchors = {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
         if not target.exists() or (anchor and anchor not in anchors):
             broken.append(f"{path}#{anchor}")
