@@ -33,13 +33,11 @@ _CONVERSATION_HEADERS = (
     "in-reply-to", "references", "thread-", "list-", "mailing-list", "precedence", "user-agent", "x-mailman",
     "x-beenthere", "x-mailing-list",
 )  # fmt: skip
-
-
 _ONE, _DROPPED_BITS = np.array(1, np.uint64), np.array(64 - FIELD_SHIFT, np.uint64)
 _CAPPED = np.arange(256, dtype=np.uint8)
 
 
-def _seasoning(field: Field, context: str, outside_core: bool = False) -> bytes:
+def _salt(field: Field, context: str, outside_core: bool = False) -> bytes:
     """Two numbers for each token in a context: the salt of its hash, and the bits to set in its occurrence.
 
     They are packed, since NumPy takes up bytes far faster than a list.
@@ -49,24 +47,24 @@ def _seasoning(field: Field, context: str, outside_core: bool = False) -> bytes:
 
 
 def _in_opening_and_after(field: Field, context: str) -> bytes:
-    return _seasoning(field, context) + _seasoning(field, context, outside_core=True)
+    return _salt(field, context) + _salt(field, context, outside_core=True)
 
 
-_context_seasoning = lru_cache(maxsize=20_000)(_seasoning)
-_WRITTEN = _seasoning(Field.SUBJECT, "subject") + _in_opening_and_after(Field.WORDS, "word")
+_context_salt = lru_cache(maxsize=20_000)(_salt)
+_WRITTEN = _salt(Field.SUBJECT, "subject") + _in_opening_and_after(Field.WORDS, "word")
 _DERIVED = (
-    _seasoning(Field.SUBJECT, "subject pair")
+    _salt(Field.SUBJECT, "subject pair")
     + _in_opening_and_after(Field.PAIRS, "pair")
     + _in_opening_and_after(Field.WORDS, "stem")
-    + _seasoning(Field.HEADERS, "order")
+    + _salt(Field.HEADERS, "order")
 )
 
 
 def _header_rule(name: str) -> tuple[bytes, int]:
-    """A header's seasoning, and how much of its value is read."""
+    """A header's salt, and how much of its value is read."""
     dated = "date" in name or "time" in name  # when mail was sent says nothing about it
     field = Field.ROUTE if name == "received" else Field.HEADERS
-    return _seasoning(field, name, name.startswith(_CONVERSATION_HEADERS)), 0 if dated else _HEADER_CHARACTERS
+    return _salt(field, name, name.startswith(_CONVERSATION_HEADERS)), 0 if dated else _HEADER_CHARACTERS
 
 
 _HEADER_RULES = Memo(_header_rule)
@@ -97,19 +95,19 @@ class Layout:
         return names
 
     def _hashed(self) -> Iterator[tuple[Hashes, Tokens]]:
-        seasonings, values = [], [""]
+        line_salts, values = [], [""]
         for name, value in self._headers:
-            seasoning, size = _HEADER_RULES[name]
-            seasonings.append(seasoning)
+            salt, size = _HEADER_RULES[name]
+            line_salts.append(salt)
             values.append((value.rpartition(";")[0] or value)[:size] if name == "received" else value[:size])
         lines = "\n".join(values)
         if not lines.isascii():
             lines = "\n".join([one if one.isascii() and one.isprintable() else fold(one) for one in values])
         rest = lines.encode(errors="replace").translate(WORDS_ONLY) + b"\n" * len(self._present)
-        seasonings += starmap(_context_seasoning, self._present)
+        line_salts += starmap(_context_salt, self._present)
         text = blocks(self._message.text)
         start = f"\n{self._message.subject}\n{next(text, '')}".encode(errors="replace")
-        yield _hash(start + rest, seasonings, len(self._headers))
+        yield _hash(start + rest, line_salts, len(self._headers))
         for block in text:
             occurrences, tokens = _hash(f"\n\n{block}".encode(errors="replace"), [], 0)
             yield occurrences | _ONE, tokens
@@ -145,29 +143,30 @@ def distinct(occurrences: Hashes) -> tuple[Keys, NDArray[np.uint8], Flags]:
     firsts = runs[:-1]
     repeats = _CAPPED.take(runs[1:] - firsts, mode="clip")
     keys = keys[firsts]
-    return keys.astype(np.uint32), repeats, occurrences[firsts] == keys + keys
+    return keys.astype(np.uint32), repeats, occurrences[firsts] == keys << _ONE
 
 
-def _hash(lines: bytes, seasonings: list[bytes], headers: int) -> tuple[Hashes, Tokens]:
-    """`lines` are the subject, the text, then one for each seasoning. Of those, `headers` come first."""
+def _hash(lines: bytes, line_salts: list[bytes], headers: int) -> tuple[Hashes, Tokens]:
+    """`lines` are the subject, the text, then one for each of `line_salts`, of which `headers` come first."""
     tokens = tokenize(lines)
     _, start, *edges = *tokens.lines, len(tokens.hashes)
     end = edges[0]
     early = min(_OPENING_TOKENS, end - start)
     late = end - start - early
-    table = np.frombuffer(b"".join([_WRITTEN, *seasonings, _DERIVED]), np.uint64)
+    table = np.frombuffer(b"".join([_WRITTEN, *line_salts, _DERIVED]), np.uint64)
     salts, bits = table[::2], table[1::2]
     stems, places = tokens.stems(start, end)
     early_stems = int(places.searchsorted(early)) if late else len(stems)
     order = pairs(salts[3 : 3 + headers])
     hashes = np.concatenate([tokens.hashes, pairs(tokens.hashes[:end]), stems, order])
+    # How many hashes each salt serves. The salts of `_WRITTEN` are the first three.
     written = start, early, late, *map(sub, edges[1:], edges)
     derived = start, early - 1, late, early_stems, len(stems) - early_stems, len(order)
     sizes = np.array(written + derived, np.intp)
     hashes ^= salts.repeat(sizes)
     scramble(hashes)
     hashes >>= _DROPPED_BITS
-    hashes += hashes
+    hashes <<= _ONE
     hashes |= bits.repeat(sizes)
     if len(order):  # outside the core if either header is
         hashes[-len(order) :] |= (bits[4 : 3 + headers] | bits[3 : 2 + headers]) & _ONE

@@ -24,9 +24,11 @@ WORDS_ONLY = bytes.maketrans(
 # Symbols, and scripts without spaces: each character is a token, so that pairs stand in for words.
 _STAND_ALONE = ((0xA1, 0xC0), (0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x2000, 0x10FFFF))
 # UTF-8 keeps the order of characters, so their first four bytes can be compared as they stand.
+# The last range has no end.
 _EDGES_OF_ALONE = np.frombuffer(
     b"".join(chr(code).encode().ljust(4, b"\0") for code in chain(*_STAND_ALONE))[:-4], ">u4"
 ).astype(np.uint32)
+# By its first byte, the size of a character that may stand alone.
 _BYTES_IF_ALONE = bytes(
     4 if byte >= 0xF0 else 3 if byte >= 0xE0 else 2 * (byte == 0xC2) for byte in range(256)
 )
@@ -36,7 +38,7 @@ _WINDOW, _HALF_WINDOW = np.dtype(np.complex128), np.dtype("<u8")  # any type of 
 _MASKS = np.frombuffer(b"".join(b"\xff" * size + bytes(16 - size) for size in range(17)), _WINDOW)
 # NumPy converts a plain number anew at each use, which takes as long as the work on a short message.
 _STEM_BYTES = np.array(5, np.intp)
-_STEM_MASK = np.array((1 << 8 * 5) - 1, np.uint64)
+_STEM_MASK = np.array((1 << 8 * int(_STEM_BYTES)) - 1, np.uint64)
 _MIX = np.array(0x9E3779B97F4A7C15, np.uint64)
 _PAIR_MIX = np.array(0xD6E8FEB86659FD93, np.uint64)
 _LINE_BREAK = np.array(10, np.uint64)
