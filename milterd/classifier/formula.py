@@ -111,6 +111,8 @@ class Formula:
         all_headers, core_headers = (found.emphases[:, text:] @ ratios[text:]).tolist()
         whole = base + whole_text + all_headers
         core = base + max(whole_text, core_text) + max(all_headers, core_headers)
+        if core_headers > all_headers:  # rules may have fired on those headers too
+            core -= params.forgeable_marks * sum(term for term in marks.values() if term < 0)
         # The core is judged on less, so it has a say only near the threshold, and little on a young site.
         core -= params.young_core_discount * (1 - _trust(min(site.messages), params.lessons_to_trust_core, 2))
         core -= params.core_discount * max(params.core_counts_from - core, 0)

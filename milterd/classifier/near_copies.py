@@ -20,10 +20,10 @@ class _Text(NamedTuple):
 
 
 def choose_focus(features: Features, seen: Counts, messages: float, params: Params) -> bytes:
-    """What sets a text apart, if enough does. `seen` is how many of the other class's `messages` had each key.
+    """What sets a text apart, if enough does. So a list's footer is left out.
 
-    So a list's footer is left out. Headers are much alike in all of a user's mail, and serve only where
-    there is nothing else.
+    `seen` is how many of the other class's `messages` had each key. Headers are much alike in all of a
+    user's mail, and serve only where there is nothing else.
     """
     text = seen[: _text_size(features.keys)]
     rare = text <= params.rare_share * messages
@@ -69,13 +69,13 @@ class NearCopies:
         sizes = samples.searchsorted(keys.take(found), "right") - starts
         ends = sizes.cumsum()
         repeated = np.bincount(owners.take((starts - ends + sizes).repeat(sizes) + np.arange(ends[-1])))
-        unlike, alike = params.likeness
-        matches = [
-            (min((repeated.item(at) / _SAMPLE - unlike) / (alike - unlike), 1.0), text.when, text.label)
-            for at in (repeated > unlike * _SAMPLE).nonzero()[0].tolist()
-            if _text_size(keys) <= params.most_growth * (text := texts[at]).size
-            and text.sender in (0, features.sender)
-        ]
+        matches = []
+        for at in (repeated > params.likeness[0] * _SAMPLE).nonzero()[0].tolist():
+            text = texts[at]
+            if text.sender in (0, features.sender) and _text_size(keys) <= params.most_growth * text.size:
+                likeness = params.whole_likeness if text.sender else params.likeness
+                if sureness := float(np.interp(repeated[at] / _SAMPLE, likeness, (0, 1))):
+                    matches.append((sureness, text.when, text.label))
         return max(matches)[::2] if matches else None
 
     def _build_index(self) -> tuple[list[_Text], Keys, np.ndarray]:

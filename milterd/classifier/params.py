@@ -36,6 +36,8 @@ class Params:
     #: What it loses on a new site. With this many lessons of the scarcer class, half of that is left.
     young_core_discount: float = 2.0
     lessons_to_trust_core: int = 50
+    #: Where reply or list headers speak for a message, the core leaves out this share of the marks that do.
+    forgeable_marks: float = 0.6
     #: With this many lessons of the scarcer class, a score counts half.
     lessons_for_half_trust: int = 3
 
@@ -44,12 +46,12 @@ class Params:
     #: Its weight where it takes a message for good mail. A site may never have seen a receipt, and it has.
     starter_for_ham: float = 1.1
     #: Its weight where it takes a message for spam, and what is added until the site has both classes.
-    starter_for_spam: float = 0.65
+    starter_for_spam: float = 0.6
     young_starter_for_spam: float = 2.5
     #: With this many lessons of the scarcer class, half of that addition is left.
     lessons_to_grow_up: int = 20
     #: With this many good messages of the site's own, it counts half. So does a correction, on other mail.
-    ham_for_half_experience: int = 30
+    ham_for_half_experience: int = 50
 
     # Calibration
 
@@ -94,8 +96,8 @@ class Params:
     #: An administrator's label counts for at least this share, whatever the score says.
     least_credence: float = 0.1
     #: For other users, one user's correction takes a message this share of the way to these log-odds.
-    correction_step: float = 0.3
-    agreed_log_odds: float = 4.0
+    correction_step: float = 0.35
+    agreed_log_odds: float = 5.0
 
     # Near copies of a correction
 
@@ -106,5 +108,7 @@ class Params:
     least_focus: int = 16
     #: A message that repeats the first share of those is no copy, and one that repeats the second is.
     likeness: Pair = (0.35, 0.55)
+    #: The same for the whole text, where the sender is the same. Their signature is in all their mail.
+    whole_likeness: Pair = (0.65, 0.75)
     #: Any long message repeats most of a very short one, so a copy is at most this many times as long.
     most_growth: int = 3

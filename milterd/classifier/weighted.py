@@ -84,7 +84,8 @@ class WeightedBayes(Classifier):
             shared = min(shared, own)
         if lesson.mailbox and lesson.origin is Origin.CORRECTION:
             shared = min(shared, self._one_step(site, label, found, views[0]))
-            focus = choose_focus(features, found.seen[:, label.other], site.messages[label.other], params)
+            seen, messages = found.seen[:, label.other], site.messages[label.other]
+            focus = lesson.focus or choose_focus(features, seen, messages, params)
         elif lesson.standing is Standing.TAUGHT:
             fairness = 0
         trust = self._formula.trust(site)
