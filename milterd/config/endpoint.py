@@ -42,5 +42,8 @@ class Network:
     def parse(cls, text: str, folder: Path) -> Self:
         return cls(ipaddress.ip_network(text.replace("[", "").replace("]", "")))
 
+    def __str__(self) -> str:
+        return str(self.addresses)
+
     def __contains__(self, address: str) -> bool:
         return ipaddress.ip_address(address) in self.addresses

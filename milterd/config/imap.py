@@ -27,7 +27,9 @@ class Command:
 @dataclass(frozen=True)
 class ImapSettings:
     host: str = setting("127.0.0.1", "The IMAP server, by the name on its certificate.")
-    port: int | None = setting(None, "Left out: 993 for `tls`, else 143.", at_least=1, at_most=65535)
+    port: int | None = setting(
+        None, "The server's port. Left out: 993 for `tls`, else 143.", at_least=1, at_most=65535
+    )
     security: Literal["tls", "starttls", "none"] = setting("tls", "`none` is for loopback only.")
     ca_file: Path | None = setting(None, "The certificates to trust, in PEM. Left out: the system's.")
     master_user: str | None = setting(None, "A Dovecot master user, who may read every mailbox.")
@@ -39,8 +41,8 @@ class ImapSettings:
     users: tuple[str, ...] = setting((), "The mailboxes to learn from, by login name.")
     users_file: Path | None = setting(None, "A file of more users, one a line.")
     users_command: Command | None = setting(None, "Prints more users, one a line: `doveadm user '*'`.")
-    junk_folders: tuple[str, ...] = setting((), "Left out: found by SPECIAL-USE and by their names.")
-    trash_folders: tuple[str, ...] = setting((), "Left out: found by SPECIAL-USE and by their names.")
+    junk_folders: tuple[str, ...] = setting((), "The names of these folders. Left out: milterd finds them.")
+    trash_folders: tuple[str, ...] = setting((), "The names of these folders. Left out: milterd finds them.")
     interval: float = setting(60.0, "Seconds between two looks at a mailbox.", at_least=0.1, at_most=DAY)
     connections: int = setting(4, "Mailboxes that are read at once.", at_least=1, at_most=64)
     open_sessions: int | None = setting(
@@ -54,7 +56,7 @@ class ImapSettings:
     )
     sample: int = setting(
         200,
-        "Messages of each class learned from a mailbox seen for the first time.",
+        "The most spam, and the most good mail, to learn from a mailbox that is read for the first time.",
         at_least=0,
         at_most=2000,
     )

@@ -24,24 +24,30 @@ SYSTEM_STATE = Path("/var/lib/milterd")
 
 @dataclass(frozen=True)
 class Config:
-    workers: int = setting(1, "Processes that serve mail.", at_least=1, at_most=256)
-    listen: tuple[Listener, ...] = setting((), "The doors that mail comes through.")
+    workers: int = setting(1, "How many processes serve mail.", at_least=1, at_most=256)
+    listen: tuple[Listener, ...] = setting(
+        (), "A door: an address where milterd takes mail. Write this table once for each door."
+    )
     site: SiteSettings = setting(SiteSettings(), "The site's own domains and relays.")
     addresses: AddressSettings = setting(AddressSettings(), "How a recipient maps to a mailbox.")
     store: StoreSettings = setting(StoreSettings(), "Where lessons are kept.")
     features: FeatureSettings = setting(FeatureSettings(), "What is read from a message.")
     rules: RuleSettings = setting(RuleSettings(), "Which rules apply.")
-    lists: ListSettings = setting(ListSettings(), "Senders who are allowed or denied outright.")
+    lists: ListSettings = setting(ListSettings(), "Senders whose mail is never flagged, or always flagged.")
     bayes: BayesSettings = setting(BayesSettings(), "How features become a verdict.")
     dkim: DkimSettings = setting(DkimSettings(), "How signatures are verified, and how the DNS is asked.")
-    spf: SpfSettings = setting(SpfSettings(), "Whether the client may send for the sender's domain.")
-    dmarc: DmarcSettings = setting(DmarcSettings(), "What follows when From's domain disowns a message.")
+    spf: SpfSettings = setting(
+        SpfSettings(), "The SPF check: may this client send mail for the sender's domain?"
+    )
+    dmarc: DmarcSettings = setting(DmarcSettings(), "What happens to mail that fails DMARC.")
     blocklist: tuple[Blocklist, ...] = setting((), "DNS block lists to ask. Left out: none.")
     imap: ImapSettings | None = setting(None, "Learning from Junk. Left out: off.")
     history: HistorySettings = setting(HistorySettings(), "What is recorded of each delivered message.")
     sweep: SweepSettings = setting(SweepSettings(), "Moving unread spam to Junk after delivery.")
     web: WebSettings = setting(WebSettings(), "The web pages.")
-    log: LogSettings = setting(LogSettings(), "Logs, on standard error.")
+    log: LogSettings = setting(
+        LogSettings(), "The log. It goes to standard error, which systemd puts in the journal."
+    )
     metrics: MetricsSettings = setting(MetricsSettings(), "Prometheus metrics.")
     file: Path | None = None
 

@@ -54,7 +54,9 @@ class RuleSettings:
 @dataclass(frozen=True)
 class SenderList:
     allow: tuple[str, ...] = setting((), "Addresses or domains never flagged, if DKIM or SPF proves From.")
-    allow_unverified: tuple[str, ...] = setting((), "The same with no proof, so anyone can pose as them.")
+    allow_unverified: tuple[str, ...] = setting(
+        (), "Like `allow`, but with no proof. Anyone who forges such an address passes too."
+    )
     deny: tuple[str, ...] = setting((), "Addresses or domains always flagged.")
 
     def __post_init__(self) -> None:
@@ -67,5 +69,6 @@ class SenderList:
 @dataclass(frozen=True)
 class ListSettings(SenderList):
     users: Mapping[str, SenderList] = field(
-        default_factory=dict, metadata={"doc": "Each user's own lists, by mailbox."}
+        default_factory=dict,
+        metadata={"doc": 'Each user\'s own lists, as tables: `[lists.users."bob@example.org"]`.'},
     )

@@ -15,36 +15,42 @@ DoorKind = Literal["front", "before-queue", "after-queue", "lmtp", "milter"]
 class Listener:
     protocol: Literal["smtp", "lmtp", "milter"] = required("What this door speaks.")
     address: Endpoint = required("`host:port`, or a Unix socket.")
-    forward: Endpoint | None = setting(None, "The next hop. A milter has none.")
+    forward: Endpoint | None = setting(None, "The server that gets the mail next. A milter has none.")
     placement: Literal["front", "before-queue", "after-queue"] = setting(
-        "front", "For `smtp`: where it sits."
+        "front", "For `smtp`: in front of Postfix, or before or after its queue."
     )
     trusted_networks: tuple[Network, ...] = setting(
-        (), "Who may connect, beside loopback. `front` admits all, and spares these its limit per client."
+        (),
+        "Networks that may connect, as loopback always may. `front` accepts every client; there, "
+        "these networks have no limit for one client.",
     )
-    hostname: str | None = setting(None, "The name in the greeting and Received. Left out: the next hop's.")
+    hostname: str | None = setting(
+        None, "The name in the greeting and in Received. Left out: the next server's."
+    )
     certificate: Path | None = setting(
         None, "For `front`: a PEM chain for STARTTLS, read again when renewed."
     )
     key: Path | None = setting(None, "The certificate's private key. Left out: it is in the same file.")
     reject_above: float | None = setting(
         None,
-        "Refuse mail above this probability; not after the queue. Left out: none.",
+        "Refuse flagged mail above this probability. Not for `lmtp` or `after-queue`. Left out: "
+        "nothing is refused.",
         at_least=0.5,
         at_most=1,
     )
     max_size: int = setting(
         52_428_800,
-        "Bytes. `front` and `before-queue` refuse more; other doors score the start and deliver it all.",
+        "In bytes. `front` and `before-queue` refuse a larger message. The other doors score its "
+        "start, and deliver all of it.",
         at_least=1024,
     )
-    max_connections: int = setting(2000, "Open connections, in each worker.", at_least=1)
+    max_connections: int = setting(2000, "The most open connections, in each worker.", at_least=1)
     max_connections_per_client: int = setting(
-        50, "For `front`: the same, from one address or IPv6 /64.", at_least=1
+        50, "For `front`: the most connections from one address, or one IPv6 /64.", at_least=1
     )
     timeout: float = setting(300.0, "Seconds that an SMTP or LMTP client may keep us waiting.", at_least=1)
     forward_timeout: float = setting(
-        240.0, "Seconds that the next hop may take to reply; twice that for a whole message.", at_least=1
+        240.0, "Seconds that the next server may take to reply; twice that for a whole message.", at_least=1
     )
 
     def __post_init__(self) -> None:
@@ -73,7 +79,9 @@ class Listener:
 @dataclass(frozen=True)
 class LogSettings:
     format: Literal["text", "json"] = setting("text", "How a log line is written.")
-    level: Literal["debug", "info", "warning", "error"] = setting("info", "The least that is logged.")
+    level: Literal["debug", "info", "warning", "error"] = setting(
+        "info", "Lines below this level are left out."
+    )
 
 
 @dataclass(frozen=True)
