@@ -6,7 +6,7 @@ import click
 
 from milterd.admin.preferences import ListEntry, add_entry, entries_of, remove_entry
 from milterd.cli.options import current_config, mailbox_of, user_option
-from milterd.cli.terminal import printable
+from milterd.cli.terminal import printable, warn
 from milterd.store import Store
 from milterd.store.preferences import ListName
 
@@ -56,12 +56,13 @@ def edit_list(list_name: ListName, user: str | None, entries: Sequence[str], *, 
             lines = [f"Added {describe(entry)} to {where}." for entry in added]
             if list_name == "allow":
                 lines.append("It counts when DKIM or SPF vouches for the sender. If not, use --unverified.")
+    if not lines:
+        warn(f"{where} is empty")
     for line in lines:
         click.echo(printable(line))
 
 
 def describe(entry: ListEntry) -> str:
-    notes = ["unverified"] * (entry.list_name == "allow_unverified") + [
-        "in milterd.toml"
-    ] * entry.is_configured
-    return f"{entry.text} ({', '.join(notes)})" if notes else entry.text
+    facts = {"unverified": entry.list_name == "allow_unverified", "in milterd.toml": entry.is_configured}
+    notes = ", ".join(fact for fact, holds in facts.items() if holds)
+    return f"{entry.text} ({notes})" if notes else entry.text

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from milterd.cli.options import PATH, current_config, json_option
-from milterd.cli.terminal import print_json, print_table, printable, warn, with_progress
+from milterd.cli.terminal import print_json, print_table, printable, warn, warn_skipped, with_progress
 from milterd.config import load_config
 from milterd.errors import MilterdError
 from milterd.evaluation import outline
@@ -110,7 +110,7 @@ def evaluate(
 
     def skip(mail: Unreadable) -> None:
         if mail.name not in unreadable:
-            warn(f"skipped {mail.name}: {mail.cause}")
+            warn_skipped(mail)
             if mail.is_fault:
                 unreadable[mail.name] = mail.cause
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from milterd.cli.options import PATH, current_config, mailbox_of, user_option
-from milterd.cli.terminal import warn, with_progress
+from milterd.cli.terminal import warn_skipped, with_progress
 from milterd.filter import Filter
 from milterd.message.attached import unwrapped
 from milterd.message.sources import Mail, mail_in
@@ -35,7 +35,7 @@ def forget(user: str | None, paths: tuple[Path, ...]) -> None:
                 read += 1
                 yield unwrapped(mail.raw)
             else:
-                warn(f"skipped {mail.name}: {mail.cause}")
+                warn_skipped(mail)
 
     require_store(config.store)
     with Filter.open(config) as spam_filter:

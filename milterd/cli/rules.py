@@ -8,7 +8,7 @@ import click
 from milterd.admin.rules_check import failed_examples, read_drafts, with_binding_examples, with_drafts
 from milterd.admin.rules_trial import CLASSES, Trial, phrase_drafts, try_rules
 from milterd.cli.options import PATH, current_config, json_option
-from milterd.cli.terminal import print_json, print_table, printable, warn, with_progress
+from milterd.cli.terminal import print_json, print_table, printable, warn, warn_skipped, with_progress
 from milterd.errors import MilterdError
 from milterd.features.rules import RuleSet
 from milterd.filter import Filter
@@ -129,7 +129,7 @@ def try_drafts(
     mail = classed_mail(spam, ham, corpus, [path for path in paths if path not in files])
     trial = try_rules(candidates, drafts, with_progress(mail, "trying"), samples)
     for skipped in trial.unreadable:
-        warn(f"{skipped.name}: skipped: {skipped.cause}")
+        warn_skipped(skipped)
     if not trial.totals:
         raise MilterdError("no mail to try it on; give --spam, --ham, --corpus or the path of some mail")
     (_print_trial_json if as_json else _print_trial)(trial)

@@ -3,9 +3,12 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from milterd.message.sources import Unreadable
 
 T = TypeVar("T")
 
@@ -20,6 +23,11 @@ def printable(text: str) -> str:
 
 def warn(text: str) -> None:
     click.echo(f"milterd: {printable(text)}", err=True)
+
+
+def warn_skipped(mail: "Unreadable") -> None:
+    """What was left out on purpose may be only a part of what `mail.name` names."""
+    warn(f"{'skipped ' * mail.is_fault}{mail.name}: {mail.cause}")
 
 
 def print_json(value: object) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from milterd.cli.options import PATH, current_config, mailbox_of, user_option
-from milterd.cli.terminal import warn, with_progress
+from milterd.cli.terminal import warn, warn_skipped, with_progress
 from milterd.errors import MilterdError
 from milterd.filter import Filter, Label
 from milterd.message.sources import Mail, attached_to, classed_mail
@@ -49,7 +49,7 @@ def train(
                 yield label, mail.raw
             else:
                 found[None] += mail.is_fault
-                warn(f"skipped {mail.name}: {mail.cause}")
+                warn_skipped(mail)
 
     with Filter.open(config) as spam_filter:
         outcomes = spam_filter.train(readable_mail(), mailbox_of(config, user), progress=with_progress)

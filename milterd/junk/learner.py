@@ -105,7 +105,7 @@ class _Round:
 def imap_settings(config: Config) -> ImapSettings:
     if config.imap is None:
         where = config.file or "no configuration file"
-        raise ConfigError(f"{where}: there is no [imap] table, so no mailbox to learn from")
+        raise ConfigError(f"{where}: there is no [imap] table, so milterd cannot open any mailbox")
     return config.imap
 
 
