@@ -1,9 +1,12 @@
 """A person says what a message in the history really is: move it, and learn from it."""
 
+from typing import NamedTuple
+
 from milterd.errors import MilterdError
 from milterd.filter import Filter, Label, Origin
 from milterd.junk.folders import Role
 from milterd.junk.mover import Mailbox, MailboxCopy, MailServer
+from milterd.junk.teaching import read_to_learn
 from milterd.store.history import Action, Copy
 
 
@@ -11,8 +14,14 @@ class GoneError(MilterdError):
     """The history holds no body, so a message that has left the mailbox can teach nothing."""
 
 
-def correct(filter: Filter, server: MailServer, copy: Copy, label: Label) -> bool:
-    """As if its user had moved it. Returns whether it had to be moved.
+class Correction(NamedTuple):
+    was_moved: bool
+    #: The site's own mail is never learned as spam.
+    was_learned: bool
+
+
+def correct(filter: Filter, server: MailServer, copy: Copy, label: Label) -> Correction:
+    """As if its user had moved it.
 
     The learner will see the move too, and find the lesson already learned.
     """
@@ -22,16 +31,18 @@ def correct(filter: Filter, server: MailServer, copy: Copy, label: Label) -> boo
         is_misplaced = (found.role is Role.GOOD) == is_spam
         if is_misplaced:
             (mailbox.move_to_junk if is_spam else mailbox.move_to_inbox)(found)
-    filter.learn(found.raw, label, copy.mailbox, Origin.CORRECTION)
+    reading, stamp, _ = read_to_learn(filter, found.raw)
+    if teaches := not (is_spam and stamp and stamp.is_own):
+        filter.learn(reading, label, copy.mailbox, Origin.CORRECTION)
     filter.store.history.note_action(copy.mailbox, copy.message, Action.JUNKED if is_spam else Action.RESCUED)
-    return is_misplaced
+    return Correction(is_misplaced, teaches)
 
 
 def teach_site(filter: Filter, server: MailServer, copy: Copy) -> bool:
     """Learn it as spam for everyone, as `milterd train --spam` would. Returns whether it is now flagged."""
     with server.open(copy.mailbox) as mailbox:
         found = _find(mailbox, copy)
-    filter.learn(found.raw, Label.SPAM)
+    filter.learn(read_to_learn(filter, found.raw).reading, Label.SPAM)
     return filter.score(found.raw).flagged
 
 

@@ -13,7 +13,7 @@ import structlog
 from milterd.config import Config
 from milterd.config.durations import HOUR
 from milterd.errors import MilterdError
-from milterd.filter import Filter
+from milterd.filter import Filter, Verdict
 from milterd.junk.mover import ImapServer, MailServer
 from milterd.store.history import Action, Copy, Search
 
@@ -63,7 +63,7 @@ def sweep(
                 if stopping.is_set():
                     return
                 found = mailbox.find_unread(copy)
-                if not found or not (verdict := filter.score(found.raw, copy.mailbox)).flagged:
+                if not found or not (verdict := _flagged_now(filter, copy, found.raw)):
                     continue
                 if move:
                     mailbox.move_to_junk(found, swept=True)
@@ -81,6 +81,15 @@ def sweep(
 
     with ThreadPoolExecutor(config.imap.connections if config.imap else 1) as pool:
         yield from pool.map(visit, [search.mailbox] if search.mailbox else server.mailboxes())
+
+
+def _flagged_now(filter: Filter, copy: Copy, raw: bytes) -> Verdict | None:
+    reading = filter.read(raw)
+    # If a later filter changed the message, the proof of who sent it was lost with the stamp.
+    if copy.details.decided_by != "classifier" and not filter.stamp(reading):
+        return None
+    verdict = filter.score(reading, copy.mailbox)
+    return verdict if verdict.flagged else None
 
 
 def sweep_automatically(config: Config, filter: Filter, stop: threading.Event) -> None:

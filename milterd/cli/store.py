@@ -1,5 +1,6 @@
 """`milterd store`: restore, copy and tidy the store."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -9,7 +10,6 @@ from milterd.cli.terminal import printable, warn, with_progress
 from milterd.config import Config
 from milterd.config.schema import build
 from milterd.config.scoring import StoreSettings
-from milterd.errors import MilterdError
 from milterd.filter import Filter
 from milterd.store import Store
 from milterd.store import copy as copying
@@ -72,11 +72,12 @@ def erase(address: str) -> None:
       milterd store erase alice@example.org
     """
     config = current_config()
-    mailbox = mailbox_of(config, address)
-    if not mailbox:
-        raise MilterdError("erase needs a user's address")
+    # The address of someone who has left often leads to a colleague, whose data must stay.
+    mailbox = mailbox_of(replace(config, addresses=replace(config.addresses, aliases=())), address) or ""
     with _existing_filter(config) as spam_filter:
         click.echo(printable(f"Erased {mailbox}, with {spam_filter.erase(mailbox):,} lessons"))
+    if (target := mailbox_of(config, address)) != mailbox:
+        warn(f"{mailbox} is an alias of {target}, who was not erased")
     if config.imap:
         warn("if [imap] still lists this mailbox, it will be learned from afresh")
 

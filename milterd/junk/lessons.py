@@ -23,6 +23,7 @@ _DELIVERED = re.compile(rb"(?:return-path|delivered-to|received):", re.I)
 
 FILED_BY_US = "filed in Junk on our own flag"
 FILED_BY_ANOTHER = "filed in Junk on a flag that is not ours"
+FILED_ON_OUR_MARK = "moved to Junk after we had marked it as spam"
 NOT_FLAGGED_BY_US = "marked as spam, but without a valid stamp that says so"
 NOT_AS_FILED = "not where its stamp says that it was filed, or without a valid stamp"
 OWN_MAIL = "the site's own mail, which is never spam"
@@ -49,6 +50,7 @@ class Provenance:
     marked: bool  # see `is_marked`
     delivered: bool  # see `was_delivered`
     beside: bool  # another filter does the flagging
+    only_marked: bool = False  # by us, for a user whose spam is not filed
 
 
 def is_marked(raw: bytes, beside: bool) -> bool:
@@ -76,6 +78,8 @@ def judge(cause: Cause, provenance: Provenance, flags: Set[bytes]) -> Teaching |
             return JUNKED
         case _ if SWEPT_KEYWORD.lower().encode() in flags:
             return SWEPT
+        case Cause.MOVED_IN | Cause.TURNED_UP | Cause.SAMPLE_JUNK if provenance.only_marked:
+            return FILED_ON_OUR_MARK
         case Cause.MOVED_IN:
             return FILED_BY_US if provenance.flagged else JUNKED
         case Cause.TURNED_UP:

@@ -165,10 +165,8 @@ class MailboxSync:
             if not raw or (download.is_rescue and DELETED in flags):
                 yield download, GONE
             elif len(raw) > MESSAGE_BYTES:
-                yield (
-                    download,
-                    TOO_LARGE,
-                )  # a part would fail its stamp, and our filing would look like a move
+                # A part would fail its stamp, and our filing would look like a move.
+                yield download, TOO_LARGE
             else:
                 yield download, self._teacher.prepare(raw, flags, download.cause)
             if (size := size + len(raw)) > _BATCH_BYTES or time.monotonic() > deadline:

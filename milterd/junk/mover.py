@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from milterd.addresses import Mailboxes
@@ -60,6 +61,7 @@ class ImapServer:
     def __init__(self, config: Config) -> None:
         self._accounts = Accounts(imap_settings(config))
         self._addresses = Mailboxes(config.addresses)
+        self._unaliased = Mailboxes(replace(config.addresses, aliases=(), delimiters=""))
         self._listed = {login.lower(): login for login in self._accounts.logins}
         self._logins = {self._own_mailbox(login): login for login in self._accounts.logins}
 
@@ -90,7 +92,7 @@ class ImapServer:
         """Whoever forwards their mail to someone else must not be taken for that person."""
         login, mailbox = login.lower(), self._addresses.mailbox(login)
         is_same_user = login.partition("@")[0] == mailbox or mailbox.partition("@")[0] == login
-        return mailbox if is_same_user else login
+        return mailbox if is_same_user else self._unaliased.mailbox(login)
 
 
 class _ImapMailbox:

@@ -1,12 +1,13 @@
 """Hand one downloaded message to the filter, as `lessons` decides."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import structlog
 
 from milterd.classifier import Label
 from milterd.errors import StoreError, cause_of
 from milterd.filter import Behaviour, Filter, Origin, Outcome, Reading, Stamp
+from milterd.filter.filter import MARK_HEADER
 from milterd.filter.self_test import is_self_test
 from milterd.junk.imap_state import Cause
 from milterd.junk.lessons import Provenance, Teaching, is_marked, judge, was_delivered
@@ -29,9 +30,25 @@ _ACTIONS = {
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class Prepared:
+class MailToLearn(NamedTuple):
     reading: Reading
+    stamp: Stamp | None
+    #: The identity that the door saw, by which the history knows the message.
+    delivered_as: bytes
+
+
+def read_to_learn(filter: Filter, raw: bytes) -> MailToLearn:
+    """SpamAssassin's wrapper is taken off, unless it came from outside and was scored as it is."""
+    reading = filter.read(raw)
+    stamp = filter.stamp(reading)
+    if (stamp and filter.config.bayes.flag) or (original := unwrapped(raw)) == raw:
+        return MailToLearn(reading, stamp, reading.identity)
+    inner = filter.read(original)
+    return MailToLearn(inner, stamp or filter.stamp(inner), (reading if stamp else inner).identity)
+
+
+class Prepared(NamedTuple):
+    mail: MailToLearn
     teaching: Teaching
 
 
@@ -46,7 +63,7 @@ class MailboxTeacher:
     def prepare(self, raw: bytes, flags: frozenset[bytes], cause: Cause) -> Prepared | str:
         """The slow part, for outside a transaction."""
         try:
-            reading, stamp = self._read(raw)
+            reading, stamp, _ = mail = read_to_learn(self._filter, raw)
         except StoreError:
             raise
         except Exception as error:  # one message must never stop a mailbox's learning
@@ -61,13 +78,15 @@ class MailboxTeacher:
             marked=is_marked(raw, self.beside),
             delivered=was_delivered(raw),
             beside=self.beside,
+            # The door removes a sender's copy of this header.
+            only_marked=stamp is not None and MARK_HEADER.lower() in dict(reading.message.all_headers),
         )
         teaching = judge(cause, provenance, flags)
-        return teaching if isinstance(teaching, str) else Prepared(reading, teaching)
+        return teaching if isinstance(teaching, str) else Prepared(mail, teaching)
 
     def teach(self, prepared: Prepared) -> tuple[Label, Origin] | str:
         """Call it in a transaction."""
-        reading, (fact, origin), user = prepared.reading, prepared.teaching, self._user
+        (reading, _, delivered_as), (fact, origin), user = prepared.mail, prepared.teaching, self._user
         if isinstance(fact, Label):
             outcome = self._filter.learn(reading, fact, user, origin)
             action = _MOVES[fact] if origin is Origin.CORRECTION else None
@@ -75,17 +94,8 @@ class MailboxTeacher:
             outcome = self._filter.observe(reading, user, fact, origin)
             action = _ACTIONS.get(fact) if origin is Origin.SETTLED else None
         if action:
-            self._history.note_action(user, reading.identity, action)
+            self._history.note_action(user, delivered_as, action)
         if outcome in (Outcome.KNOWN, Outcome.OUTRANKED):
             return ALREADY_LEARNED
         lesson = self._filter.lesson(reading.identity, user)
         return (lesson.label, origin) if lesson else NOTHING_TO_LEARN
-
-    def _read(self, raw: bytes) -> tuple[Reading, Stamp | None]:
-        """SpamAssassin's wrapper is taken off, unless it came from outside and was scored as it is."""
-        reading = self._filter.read(raw)
-        stamp = self._filter.stamp(reading)
-        if (self.beside or not stamp) and (original := unwrapped(raw)) != raw:
-            reading = self._filter.read(original)
-            stamp = stamp or self._filter.stamp(reading)
-        return reading, stamp

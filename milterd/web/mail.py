@@ -34,13 +34,16 @@ def message(name: str) -> str:
 def mark(name: str, verdict: str) -> Response:
     copy, label, page = reachable_copy(name), Label[verdict.upper()], url_for(".message", name=name)
     try:
-        moved = correct(site().current_filter(), site().mail_server(), copy, label)
+        moved, learned = correct(site().current_filter(), site().mail_server(), copy, label)
     except MilterdError as error:
         return failure(page, copy, error)
-    site().meter.lesson(is_spam=label is Label.SPAM, is_correction=True)
     log.info("corrected on the web", user=copy.mailbox, label=str(label), by=person().login)
     move, lesson = ("Junk", "spam") if label is Label.SPAM else ("the inbox", "good mail")
-    return go_back(page, f"Moved to {move}. " * moved + f"The filter has learned that this is {lesson}.")
+    effect = "It was sent from this site, so the filter does not learn it as spam."
+    if learned:
+        site().meter.lesson(is_spam=label is Label.SPAM, is_correction=True)
+        effect = f"The filter has learned that this is {lesson}."
+    return go_back(page, f"Moved to {move}. " * moved + effect)
 
 
 @routes.post("/mail/<name>/<any(allow, block):choice>")

@@ -47,3 +47,11 @@ def test_a_missing_store_is_an_error_and_is_not_created(tmp_path, arguments):
     (tmp_path / "milterd.toml").touch()
     assert "there is no store here" in milterd(tmp_path, "store", *arguments, status=1).stderr
     assert not list(tmp_path.glob("*.db"))
+
+
+def test_erasing_someone_whose_mail_now_goes_to_a_colleague_leaves_the_colleague(spam_filter, tmp_path):
+    (tmp_path / "virtual").write_text(f"{ALICE} {BOB}\n")
+    (tmp_path / "milterd.toml").write_text('addresses.aliases = "virtual"')
+    done = milterd(tmp_path, "store", "erase", ALICE)
+    assert {lesson.mailbox for lesson in spam_filter.store.ledger.all_live()} == {"", BOB}
+    assert f"{ALICE} is an alias of {BOB}" in done.stderr

@@ -7,6 +7,7 @@ from flask import Flask
 from werkzeug.test import TestResponse
 
 from milterd.admin.health import RecentFindings
+from milterd.checks.results import Result, Results
 from milterd.filter import own_headers
 from milterd.filter.recorder import Recorder
 from milterd.junk.mover import ImapServer
@@ -18,19 +19,23 @@ from milterd.web.app import make_app
 from tests.rigs.dovecot import PASSWORD
 from tests.rigs.learning import Site
 
+OWN_MAIL = Results(route=Result("own"))
+
 
 class RecordingSite(Site):
-    def receive(self, raw: bytes, user: str | None = None) -> Copy:
-        """Score, deliver and record it, as a door would."""
+    def receive(
+        self, raw: bytes, user: str | None = None, *, results: Results | None = None, footer: bytes = b""
+    ) -> Copy:
+        """Score, deliver and record it, as a door would. A later filter adds the `footer`."""
         filter, user, recorder = self.filter, user or self.user, Recorder(self.config.history)
         filter.refresh()
-        reading = filter.read(raw)
+        reading = filter.read(raw, results)
         verdict = filter.score(reading, user)
         headers = filter.headers(reading, verdict)
         note = recorder.make_note(filter, reading, verdict, headers)
         recorder.add(note, [user], "flagged" if verdict.flagged else "passed", "4Xq1")
         recorder.save(filter.store)
-        self.dovecot.deliver(user, b"".join(replace_headers(raw, own_headers(self.config), headers)))
+        self.dovecot.deliver(user, b"".join(replace_headers(raw, own_headers(self.config), headers)) + footer)
         return filter.store.history.search(Search(user), 1)[0]
 
     def counts(self, user: str | None = None) -> tuple[int, int]:

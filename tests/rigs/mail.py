@@ -23,6 +23,12 @@ def multipart(*parts, boundary="b", subtype="mixed"):
     return message(body, headers=f'Content-Type: multipart/{subtype}; boundary="{boundary}"\n')
 
 
+def wrapped(original, kind="message/rfc822"):
+    """As SpamAssassin's `report_safe` hands it on."""
+    head = f"Content-Type: {kind}; x-spam-type=original\nContent-Transfer-Encoding: 8bit"
+    return multipart("\nSpam detection software has identified this.", f"{head}\n\n{original.decode()}")
+
+
 def stream(count, seed=0):
     """Labelled messages, one in three spam. Most words are common to both classes."""
     chance = random.Random(seed)

@@ -7,6 +7,7 @@ import pytest
 
 from milterd.config import load_config
 from milterd.errors import ConfigError
+from milterd.junk.mover import ImapServer
 from milterd.store.history import Search
 from milterd.web.sessions import (
     LIMIT_SECONDS,
@@ -210,3 +211,9 @@ def test_markup_in_mail_stays_text_under_a_strict_policy(site, app, administrato
         assert "\u202e" not in page.text
         assert page.headers["Content-Security-Policy"].startswith("default-src 'none'; style-src 'self';")
         assert page.headers["Cache-Control"] == "no-store"
+
+
+def test_a_system_account_has_its_mail_under_each_of_the_hosts_domains(site):
+    name, _, domain = site.user.partition("@")
+    site.configure(toml=f'[addresses]\nsystem_accounts = true\nlocal_domains = ["host.example", "{domain}"]')
+    assert ImapServer(site.config).check_password(site.user, PASSWORD) == f"{name}@host.example"

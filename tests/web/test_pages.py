@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from milterd.store.history import Copy, Details
+from milterd.store.history import Action, Copy, Details, Search
 from milterd.store.preferences import Preferences
 from tests.rigs.dovecot import Dovecot
-from tests.rigs.helpdesk import RecordingSite, Visitor, words
+from tests.rigs.helpdesk import OWN_MAIL, RecordingSite, Visitor, words
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION
-from tests.rigs.mail import campaign, message
+from tests.rigs.mail import campaign, message, wrapped
 
 
 def corrections(site):
@@ -157,3 +157,37 @@ def test_the_overview_names_a_mailbox_that_cannot_be_read(site, administrator):
     site.configure(users=[*site.users, "gone@example.org"])
     site.reports()
     assert "gone@example.org Login failed" in words(administrator.get("/admin"))
+
+
+def test_spam_moves_a_colleagues_mail_and_learns_nothing_from_it(trained, alice):
+    copy = trained.receive(raw := trained.writer.write("work"), results=OWN_MAIL)
+    assert "Moved to Junk. It was sent from this site" in words(alice.post(f"/mail/{copy.name}/spam"))
+    assert (trained.counts(), trained.lesson(raw)) == ((0, 1), None)
+
+
+@pytest.mark.parametrize("by_button", [True, False], ids=["button", "mail program"])
+def test_beside_spamassassin_a_correction_teaches_what_is_inside_its_wrapper(site, by_button):
+    site.configure(toml="[dkim]\nverify = false\n[bayes]\nflag = false")
+    site.filter.config = site.config
+    site.sync()
+    original = site.writer.write("pills")
+    copy = site.receive(wrapper := wrapped(original).replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+    site.sync()
+    if by_button:
+        (alice := Visitor(site.pages())).log_in(site.user)
+        alice.post(f"/mail/{copy.name}/spam")
+    else:
+        site.move("INBOX", "Junk")
+    site.sync()
+    assert (site.lesson(original), site.lesson(wrapper)) == (SPAM_CORRECTION, None)
+    assert [row.action for row in site.filter.store.history.search(Search(), 9)] == [Action.JUNKED]
+
+
+def test_a_rule_in_the_mail_program_that_files_marked_spam_makes_no_correction(trained):
+    trained.filter.store.preferences.put_settings(trained.user, None, files_spam=False)
+    trained.sync()
+    assert trained.receive(raw := trained.writer.write("pills")).outcome == "flagged"
+    trained.move("INBOX", "Junk")
+    assert (trained.sync(), corrections(trained)) == (0, {})
+    trained.move("Junk", "INBOX")
+    assert (trained.sync(), trained.lesson(raw)) == (1, HAM_CORRECTION)

@@ -7,6 +7,7 @@ from imapclient import FLAGGED, SEEN
 
 from tests.rigs.command import milterd
 from tests.rigs.daemon import Daemon, door_toml
+from tests.rigs.helpdesk import OWN_MAIL
 from tests.rigs.learning import HAM_CORRECTION
 from tests.rigs.mail import message
 from tests.rigs.ports import free_port, wait_for
@@ -71,3 +72,10 @@ def test_the_daemon_sweeps_when_the_setting_says_so(site):
     with Daemon(site.folder, toml) as daemon:
         daemon.wait_for_log("swept to Junk")
     assert site.counts() == (0, 1)
+
+
+def test_mail_that_passed_for_its_sender_stays_though_a_later_filter_broke_its_stamp(site):
+    site.receive(campaign("own"), results=OWN_MAIL, footer=b"A disclaimer.\n")
+    site.receive(campaign("outside"), footer=b"A disclaimer.\n")
+    milterd(site.folder, "deny", "campaign.example")
+    assert listed(site) == ["outside"]
