@@ -95,7 +95,7 @@ def test_try_says_what_it_could_not_read_or_judge(milterd, tmp_path):
     (tmp_path / "mail/spam/3").unlink()
     output = milterd("rules", "try", "draft.toml", "mail")
     assert "spam: 0 of 2" in output
-    assert "mail/spam/3: skipped: No such file" in output
+    assert "skipped mail/spam/3: No such file" in output
     assert "asks about DKIM, so it cannot fire here" in output
 
 
