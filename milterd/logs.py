@@ -25,7 +25,7 @@ from milterd.errors import cause_of
 
 _STANDARD_ERROR = 2
 _MOST_WAITING = 5_000
-_BATCH_SECONDS = 0.02
+_BATCH_SECONDS = 0.1
 _FLUSH_SECONDS = 2
 # sd-daemon(3): the journal takes a line's priority from its start.
 _PRIORITIES = {"debug": "<7>", "info": "<6>", "warning": "<4>", "error": "<3>", "critical": "<2>"}

@@ -1,36 +1,60 @@
-"""The score: naive Bayes over the site's weighted counts and the user's, plus the starter's evidence."""
+"""The score: naive Bayes over the site's weighted counts and the user's, plus the starter's evidence.
+
+A NumPy call costs more than its arithmetic does here. So a message's keys are the columns of a few small
+matrices in single precision, and what depends on the model alone is worked out once, as its `Outlook`.
+"""
 
 import math
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
-from operator import sub
+from functools import cache
+from operator import add
 
 import numpy as np
 
+from milterd.classifier.fields import FieldRuns
 from milterd.classifier.interface import Score
 from milterd.classifier.lesson import UNIT
 from milterd.classifier.models import PersonalModel, SiteModel
 from milterd.classifier.params import Params
 from milterd.classifier.starter import Starter
-from milterd.classifier.vocabulary import FIELD_SHIFT, TEXT_END, Counts, Features, Field, Floats, Mark, Pair
+from milterd.classifier.vocabulary import Features, Field, Floats, Label, Mark, Pair
 
-_FIELD_STARTS = np.array([field << FIELD_SHIFT for field in Field], np.uint32)
-_TEXT_FIELDS = (TEXT_END >> FIELD_SHIFT) - 1
-_TINY = 1e-30
+_LAST_TEXT_FIELD = Field.SUBJECT
+_TINY = np.array(1e-30, np.float32)
+# The rows of `Found.counts`. The last is all ones.
+_SEEN, _WEIGHTS, _ONES = slice(0, 2), slice(2, 4), 4
+
+
+@dataclass(slots=True)
+class Outlook:
+    """What a site's model, with or without a user's on top, brings to every message."""
+
+    #: From `Found.counts` to three numerators and their denominators. See `_log_ratios`.
+    fractions: Floats
+    plain_share: float
+    prior: float
+    starter_for_ham: float
+    starter_for_spam: float
+    core_discount: float
+    marks: dict[Mark, float]  # filled as they are met
 
 
 @dataclass(slots=True)
 class Found:
-    """What the site's model and the starter know of a message's keys."""
+    """What the site's model and the starter know of a message's keys. The last axis is the key's."""
 
-    weights: Floats  # a row for each label
-    seen: Counts  # a column for each label
-    smoothing: Floats
-    leaning: Floats
-    emphases: Floats  # a row for the whole message, and one for its core
-    starter: Floats  # each key's term in the whole
-    starter_sums: Pair  # for the whole and the core
-    text_keys: int  # how many of the keys, from the first, are of the text and the subject
+    runs: FieldRuns
+    counts: Floats
+    ratios: Floats
+    starter: Floats
+    emphases: Floats  # the site's and the starter's, each for the whole message and for its core
+
+    def seen(self, label: Label) -> Floats:
+        """How many messages with that label had each key."""
+        seen: Floats = self.counts[_SEEN][label]
+        return seen
 
 
 @dataclass(slots=True)
@@ -38,7 +62,9 @@ class Raw:
     """One user's view of a message, before calibration."""
 
     prior: float
-    ratios: Floats
+    terms: Floats  # shaped like `Found.emphases`
+    starter_weight: float
+    fields: list[float]  # the sum of the terms in each of `Found.runs`
     marks: dict[Mark, float]
     whole: float
     core: float  # what the core adds to that
@@ -55,78 +81,72 @@ class Formula:
         """`first_weights` are the log-odds of marks that count before the site has examples of them."""
         self.params, self.starter = params, starter
         self._first_weights, self._tfidf = first_weights, tfidf
-        self._repeat_gains = (1 + params.repeat_gain * np.log(np.maximum(np.arange(256), 1))) ** 2
-        self._shares = [params.field_shares.get(field, 1.0) for field in Field]
+        gains = 1 + params.repeat_gain * np.log(np.maximum(np.arange(256), 1))
+        self._repeat_gains = (gains * gains).astype(np.float32)
+        self._base_emphasis = np.array(params.base_emphasis, np.float32)
+        self._shares = cache(self._field_shares)
 
     def look_up(self, site: SiteModel, features: Features) -> Found:
-        params, keys = self.params, features.keys
-        rows = site.seen.rows(keys)
-        seen, weights = site.seen.get(rows), _by_label(site.weights.get(keys))
-        ham, spam = _by_label(seen)
-        messages = site.messages[0] + site.messages[1]
-        spam_share = (site.messages[1] + 1) / (messages + 2)
-        frequency = (ham + spam + 1.0) / (messages + 1)
-        leaning = _log_ratios(ham, spam, 1.0, spam_share)
-        starter = self.starter.get(keys, rows) if self.starter else np.zeros(len(keys))
+        keys = features.keys
+        rows, runs = site.seen.rows(keys), FieldRuns(keys)
+        counts = np.empty((_ONES + 1, len(keys)), np.float32)
+        counts[_SEEN], counts[_WEIGHTS], counts[_ONES] = site.seen.get(rows).T, site.weights.get(keys).T, 1
+        starter = self.starter.get(keys, rows) if self.starter else np.zeros(len(keys), np.float32)
+        ratios, leaning, rarity = _log_ratios(self._outlook(site), counts)
 
-        squares = np.empty((4, len(keys)))
-        squares[0] = leaning * leaning + params.base_emphasis
-        squares[2] = self._repeat_gains.take(features.repeats)
-        if self._tfidf:
-            squares[0] *= np.log1p(1 / frequency) * squares[2]
-        emphases = self._scale_fields(features, squares, weights, starter)
-
-        starter = emphases[2:] * starter
-        whole, core = starter.sum(axis=1).tolist()
-        for_whole, for_core = self._starter_weight(site, whole), self._starter_weight(site, core)
-        # Among the first few messages every feature looks common.
-        common = params.common_smoothing * _trust(messages, params.lessons_to_grow_up, 2)
-        smoothing = frequency * (2 * UNIT * common)
-        smoothing += 2 * UNIT * params.smoothing
-        leaning *= params.plain_share * self._maturity(site)
-        return Found(
-            weights,
-            seen,
-            smoothing,
-            leaning,
-            emphases[:2],
-            for_whole * starter[0],
-            (for_whole * whole, for_core * core),
-            int(keys.searchsorted(np.uint32(TEXT_END))),
-        )
+        squares = np.empty((2, 2, len(keys)), np.float32)
+        whole = squares[:, 0]
+        whole[:] = self._repeat_gains.take(features.repeats)
+        leaning *= leaning
+        leaning += self._base_emphasis
+        whole[0] = leaning * rarity * whole[1] if self._tfidf else leaning
+        np.multiply(whole, features.core, squares[:, 1])
+        self._limit_unknown(whole, runs, counts, starter)
+        # Each field is scaled to its share, so that length is no evidence.
+        squares *= (self._shares(runs.fields) / (runs.sums(squares) + _TINY)).repeat(runs.sizes, -1)
+        return Found(runs, counts, ratios, starter, np.sqrt(squares, squares))
 
     def raw(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Found) -> Raw:
-        params, weights = self.params, found.weights
-        ham, spam = site.marks.total.weights
+        params, outlook, ratios = self.params, self._outlook(site), found.ratios
+        for mark in features.marks:
+            if mark not in outlook.marks:
+                outlook.marks[mark] = self.mark(site, mark)
+        marks = {mark: outlook.marks[mark] for mark in features.marks}
         if own:
-            weights = weights + own.weights.get(features.keys).T
-            ham, spam = ham + own.marks.total.weights[0], spam + own.marks.total.weights[1]
-        ratios = _log_ratios(weights[0], weights[1], found.smoothing, spam_share((ham, spam)))
-        ratios += found.leaning
-        prior = params.prior_share * self._maturity(site) * math.log((spam + UNIT) / (ham + UNIT))
-        marks = {mark: self.mark(site, mark) for mark in features.marks}
-        base = prior + sum(marks.values())
-        text = found.text_keys
-        whole_text, core_text = (found.emphases[:, :text] @ ratios[:text] + found.starter_sums).tolist()
-        all_headers, core_headers = (found.emphases[:, text:] @ ratios[text:]).tolist()
+            outlook, counts = self._new_outlook(site, own.marks.total.weights), found.counts.copy()
+            counts[_WEIGHTS] += own.weights.get(features.keys).T
+            ratios = _log_ratios(outlook, counts)[0]
+        terms = found.emphases * np.array(((ratios,), (found.starter,)))
+        (in_whole, in_core), (starter_in_whole, starter_in_core) = found.runs.sums(terms).tolist()
+        of_whole, of_core = sum(starter_in_whole), sum(starter_in_core)
+        for_whole = outlook.starter_for_ham if of_whole < 0 else outlook.starter_for_spam
+        for_core = outlook.starter_for_ham if of_core < 0 else outlook.starter_for_spam
+
+        text = bisect_right(found.runs.fields, _LAST_TEXT_FIELD)
+        whole_text, all_headers = sum(in_whole[:text]) + for_whole * of_whole, sum(in_whole[text:])
+        core_text, core_headers = sum(in_core[:text]) + for_core * of_core, sum(in_core[text:])
+        base = outlook.prior + sum(marks.values())
         whole = base + whole_text + all_headers
         core = base + max(whole_text, core_text) + max(all_headers, core_headers)
         if core_headers > all_headers:  # rules may have fired on those headers too
             core -= params.forgeable_marks * sum(term for term in marks.values() if term < 0)
         # The core is judged on less, so it has a say only near the threshold, and little on a young site.
-        core -= params.young_core_discount * (1 - _trust(min(site.messages), params.lessons_to_trust_core, 2))
+        core -= outlook.core_discount
         core -= params.core_discount * max(params.core_counts_from - core, 0)
-        return Raw(prior, ratios, marks, whole, max(core - whole, 0))
+        fields = [ours + for_whole * its for ours, its in zip(in_whole, starter_in_whole, strict=True)]
+        return Raw(outlook.prior, terms, for_whole, fields, marks, whole, max(core - whole, 0))
 
     def score(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Found) -> Score:
         raw, (slope, intercept) = self.raw(site, own, features, found), site.calibration(self.params)
         scale = slope * self.trust(site)
-        terms = found.emphases[0] * raw.ratios
-        terms += found.starter
-        terms *= scale
-        marks = {mark: scale * term for mark, term in raw.marks.items()}
-        score = Score(scale * raw.prior + intercept, terms, found.emphases[0], marks, core=scale * raw.core)
-        score.log_odds = scale * raw.total + intercept
+        score = Score(
+            scale * raw.prior + intercept,
+            dict(zip(found.runs.fields, map(scale.__mul__, raw.fields), strict=True)),
+            lambda: (np.dot((scale, scale * raw.starter_weight), raw.terms[:, 0]), found.emphases[0, 0]),
+            {mark: scale * term for mark, term in raw.marks.items()},
+            core=scale * raw.core,
+            log_odds=scale * raw.total + intercept,
+        )
         if own and (match := own.near_copies.match(features, self.params)):
             sureness, label = match
             lacking = max(self.params.corrected_log_odds - label.sign * score.log_odds, 0)
@@ -157,42 +177,64 @@ class Formula:
         learned = params.mark_share * _trust(min(checked.messages), params.lessons_for_half_trust) * ratio
         return learned + self._first_weights.get(mark, 0.0) / params.slope
 
-    def _starter_weight(self, site: SiteModel, opinion: float) -> float:
-        params = self.params
-        if opinion < 0:
-            return params.starter_for_ham * self.experience(site)
-        youth = 1 - _trust(min(site.messages), params.lessons_to_grow_up)
-        return (params.starter_for_spam + youth * params.young_starter_for_spam) * self.experience(site)
+    def steepness(self, site: SiteModel, label: Label, found: Found) -> float:
+        """How far the message's raw score moves for a little more weight with this label."""
+        row = self._outlook(site).fractions[0 if label else 3]
+        smoothed = row @ found.counts / row[_WEIGHTS][label]
+        return float((found.emphases[0] / smoothed).sum(axis=1).max())
 
-    def _maturity(self, site: SiteModel) -> float:
-        """Without spam to set beside them, the plain counts and the prior would say that all mail is good."""
-        return _trust(site.messages[1], self.params.lessons_to_grow_up / 2) if self.starter else 1
+    def _outlook(self, site: SiteModel) -> Outlook:
+        if not (outlook := site.derived.get(self)):
+            outlook = site.derived[self] = self._new_outlook(site, (0, 0))
+        return outlook
 
-    def _scale_fields(self, features: Features, squares: Floats, weights: Floats, starter: Floats) -> Floats:
-        """Emphases from their squares, with each field scaled to its share, so that length is no evidence.
+    def _new_outlook(self, site: SiteModel, own_weights: Pair) -> Outlook:
+        params, messages, scarcer = self.params, sum(site.messages), min(site.messages)
+        ham, spam = map(add, site.marks.total.weights, own_weights)
+        share, plain = spam_share((ham, spam)), (site.messages[1] + 1) / (messages + 2)
+        once = 1 / (messages + 1)  # a key's frequency is this times (ham + spam + 1)
+        # Among the first few messages every feature looks common.
+        common = 2 * UNIT * params.common_smoothing * _trust(messages, params.lessons_to_grow_up, 2) * once
+        smoothing = 2 * UNIT * params.smoothing + common
+        # Smoothing is shared out as the classes are, so that a feature never seen is no evidence.
+        fractions = (
+            # ham seen, spam seen, ham's weight, spam's weight, 1
+            (common, common, 0, 1 / share, smoothing),
+            (0, 1 / plain, 0, 0, 1),
+            (once, once, 0, 0, once + 1),
+            (common, common, 1 / (1 - share), 0, smoothing),
+            (1 / (1 - plain), 0, 0, 0, 1),
+            (once, once, 0, 0, once),
+        )
+        # Without spam to set beside them, the plain counts and the prior would say that all mail is good.
+        maturity = _trust(site.messages[1], params.lessons_to_grow_up / 2) if self.starter else 1
+        youth, experience = 1 - _trust(scarcer, params.lessons_to_grow_up), self.experience(site)
+        return Outlook(
+            np.array(fractions, np.float32),
+            plain_share=params.plain_share * maturity,
+            prior=params.prior_share * maturity * math.log((spam + UNIT) / (ham + UNIT)),
+            starter_for_ham=params.starter_for_ham * experience,
+            starter_for_spam=(params.starter_for_spam + youth * params.young_starter_for_spam) * experience,
+            core_discount=params.young_core_discount * (1 - _trust(scarcer, params.lessons_to_trust_core, 2)),
+            marks={},
+        )
 
-        The rows are the site's for the whole message and for its core, then the starter's for the same.
-        """
-        # Keys are sorted, so each field is one run of them.
-        edges = [*features.keys.searchsorted(_FIELD_STARTS).tolist(), len(features.keys)]
-        fields = [field for field in range(len(Field)) if edges[field] < edges[field + 1]]
-        if not fields:
-            return squares
-        starts = [edges[field] for field in fields]
-        sizes = list(map(sub, [*starts[1:], edges[-1]], starts))
-        np.multiply(squares[::2], features.core, out=squares[1::2])
-        if max(sizes) > self.params.most_unknown:
-            unknown = (weights[0] + weights[1] == 0) & (starter == 0)
-            excess = np.add.reduceat(unknown, starts, dtype=np.intp) / self.params.most_unknown
-            squares[::2] /= np.where(unknown, np.maximum(excess, 1).repeat(sizes), 1)
-        site = [self._shares[field] for field in fields]
-        text = [float(field < _TEXT_FIELDS) for field in fields]
-        shares = np.array([site, site, text, text])
-        lengths = np.add.reduceat(squares, starts, axis=1)
-        lengths *= shares.sum(axis=1, keepdims=True)
-        lengths += _TINY
-        squares *= (shares / lengths).repeat(sizes, axis=1)
-        return np.sqrt(squares, squares)
+    def _field_shares(self, fields: tuple[Field, ...]) -> Floats:
+        """The site's and the starter's, which knows only text."""
+        site = [self.params.field_shares.get(field, 1.0) for field in fields]
+        shares = np.array([[site], [[field <= _LAST_TEXT_FIELD for field in fields]]], np.float32)
+        shares /= shares.sum(axis=-1, keepdims=True) + _TINY
+        return shares
+
+    def _limit_unknown(self, squares: Floats, runs: FieldRuns, counts: Floats, starter: Floats) -> None:
+        """However many unknown keys a field has, together they count as `most_unknown` would."""
+        most = self.params.most_unknown
+        for start, size in zip(runs.starts.tolist(), runs.sizes, strict=True):
+            if size > most:
+                run = slice(start, start + size)
+                known = np.logical_or(np.add(*counts[_WEIGHTS, run]), starter[run])
+                if (unknown := size - np.count_nonzero(known)) > most:
+                    squares[:, run] *= np.array((most / unknown, 1), np.float32).take(known)
 
 
 def spam_share(weights: Pair) -> float:
@@ -203,17 +245,12 @@ def _trust(lessons: float, for_half: float, steepness: int = 1) -> float:
     return float(lessons**steepness / (lessons**steepness + for_half**steepness))
 
 
-def _by_label(counts: Counts) -> Floats:
-    """One conversion, because NumPy is several times slower on strided integers than on packed floats."""
-    return counts.T.astype(np.float64, order="C")
+def _log_ratios(outlook: Outlook, counts: Floats) -> Floats:
+    """Three rows: each key's evidence for spam, its leaning in the plain counts alone, and its rarity.
 
-
-def _log_ratios(ham: Floats, spam: Floats, smoothing: Floats | float, spam_share: float) -> Floats:
-    """log P(feature | spam) / P(feature | ham).
-
-    Smoothing is shared out as the classes are, so that a feature never seen is no evidence.
+    The first two are log P(key | spam) / P(key | ham), and the third is log(1 + 1 / frequency).
     """
-    ratios: Floats = spam / spam_share
-    ratios += smoothing
-    ratios /= ham / (1 - spam_share) + smoothing
-    return np.log(ratios, ratios)
+    parts = outlook.fractions.dot(counts)
+    logs: Floats = np.log(parts[:3] / parts[3:])
+    logs[0] += outlook.plain_share * logs[1]
+    return logs

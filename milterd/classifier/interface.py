@@ -1,12 +1,13 @@
 """What the filter asks of a method of scoring. There are two: `WeightedBayes` and `TextbookBayes`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from milterd.classifier.lesson import Lesson
 from milterd.classifier.models import PersonalModel, SiteModel
-from milterd.classifier.vocabulary import Features, Floats, Label, Mark, Pair
+from milterd.classifier.vocabulary import Features, Field, Floats, Label, Mark, Pair
 
 
 @dataclass(slots=True)
@@ -14,9 +15,10 @@ class Score:
     """The terms of a message's log-odds, each toward spam."""
 
     prior: float
-    #: A term for each of the message's keys, and the emphasis that went into it.
-    keys: Floats
-    emphases: Floats
+    #: The sum of the keys' terms in each field that the message has.
+    fields: dict[Field, float]
+    #: Gives a term for each key, and the emphasis that went into it. Only an explanation needs them.
+    by_key: Callable[[], tuple[Floats, Floats]]
     marks: dict[Mark, float]
     #: For checks that found nothing, where the method takes that for evidence.
     absent_marks: dict[Mark, float] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -98,6 +98,8 @@ class SiteModel:
         self.habits: defaultdict[str, Habits] = defaultdict(Habits)
         self._histogram = np.zeros((2, BINS), np.int64)
         self._calibration: Calibration | None = None
+        #: For what others work out from the counts. It is emptied whenever they change.
+        self.derived: dict[object, Any] = {}
 
     def calibration(self, params: Params) -> Calibration:
         if not self._calibration:
@@ -107,6 +109,7 @@ class SiteModel:
 
     def add(self, lesson: Lesson, features: Features) -> None:
         label, sign = lesson.label, lesson.sign
+        self.derived.clear()
         self.lessons[label] += sign
         self.habits[lesson.mailbox].add(lesson)
         if lesson.is_personal:

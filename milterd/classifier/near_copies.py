@@ -6,7 +6,7 @@ import numpy as np
 
 from milterd.classifier.lesson import Lesson
 from milterd.classifier.params import Params
-from milterd.classifier.vocabulary import TEXT_END, Counts, Features, Keys, Label
+from milterd.classifier.vocabulary import TEXT_END, Features, Floats, Keys, Label
 
 _SAMPLE = 48
 
@@ -19,7 +19,7 @@ class _Text(NamedTuple):
     sender: int  # whom a copy must be from, or 0 for anyone
 
 
-def choose_focus(features: Features, seen: Counts, messages: float, params: Params) -> bytes:
+def choose_focus(features: Features, seen: Floats, messages: float, params: Params) -> bytes:
     """What sets a text apart, if enough does. So a list's footer is left out.
 
     `seen` is how many of the other class's `messages` had each key. Headers are much alike in all of a

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from milterd.classifier.fields import FieldRuns
 from milterd.classifier.interface import Classifier, Score
 from milterd.classifier.lesson import UNIT, Lesson, Standing
 from milterd.classifier.models import MarkCounts, PersonalModel, SiteModel
@@ -27,7 +28,7 @@ class TextbookBayes(Classifier):
 
     def score(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Floats) -> Score:
         if self.lacks(site):
-            return Score(0.0, np.zeros(len(found)), np.ones(len(found)), {})
+            return Score(0.0, {}, lambda: (np.zeros(len(found)), np.ones(len(found))), {})
         present = list(features.marks)
         silent = features.checks - self._not_rules - {mark.check for mark in present}
         absent = [Mark(check) for check in sorted(silent)]
@@ -43,11 +44,11 @@ class TextbookBayes(Classifier):
             keys = keys + self._key_ratios(own.weights.get(features.keys), own.marks)
             marks += _evidence(likelihoods(own.marks))
         ham, spam = site.marks.total.messages
-        prior = math.log(spam / ham)
+        prior, runs = math.log(spam / ham), FieldRuns(features.keys)
         return Score(
             prior,
-            keys,
-            np.ones(len(keys)),
+            dict(zip(runs.fields, runs.sums(keys).tolist(), strict=True)),
+            lambda: (keys, np.ones(len(keys))),
             marks=dict(zip(present, marks.tolist(), strict=False)),
             absent_marks=dict(zip(absent, marks[len(present) :].tolist(), strict=True)),
             likelihoods=dict(zip(present + absent, map(tuple, shares.tolist()), strict=True)),

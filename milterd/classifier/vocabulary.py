@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Keys = NDArray[np.uint32]
 Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating]
 Counts = NDArray[np.int32]  # a row for each feature, a column for each label
 Pair = tuple[float, float]  # ham, spam
 

@@ -6,7 +6,7 @@ applied twice: in the user's view for their own model, and in the site's view fo
 """
 
 from milterd.classifier.calibration import score_bin
-from milterd.classifier.formula import Formula, Found, Raw, spam_share
+from milterd.classifier.formula import Formula, Found, Raw
 from milterd.classifier.interface import Classifier, Score
 from milterd.classifier.lesson import EVEN, UNIT, Lesson, Origin, Standing
 from milterd.classifier.models import PersonalModel, SiteModel
@@ -84,7 +84,7 @@ class WeightedBayes(Classifier):
             shared = min(shared, own)
         if lesson.mailbox and lesson.origin is Origin.CORRECTION:
             shared = min(shared, self._one_step(site, label, found, views[0]))
-            seen, messages = found.seen[:, label.other], site.messages[label.other]
+            seen, messages = found.seen(label.other), site.messages[label.other]
             focus = lesson.focus or choose_focus(features, seen, messages, params)
         elif lesson.standing is Standing.TAUGHT:
             fairness = 0
@@ -114,8 +114,7 @@ class WeightedBayes(Classifier):
 
     def _one_step(self, site: SiteModel, label: Label, found: Found, view: Raw) -> int:
         """The most weight that one user's correction has for the others. Several users' steps add up."""
-        params, share = self._params, spam_share(site.marks.total.weights)
+        params = self._params
         gap = params.agreed_log_odds - label.sign * self._formula.log_odds(site, view)
-        counts = found.weights[label] + found.smoothing * (share if label else 1 - share)
-        steepness = site.calibration(params).slope * float((found.emphases / counts).sum(axis=1).max())
+        steepness = site.calibration(params).slope * self._formula.steepness(site, label, found)
         return int(params.correction_step * max(gap, 0) / steepness) if steepness else 0

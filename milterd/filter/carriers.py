@@ -6,6 +6,7 @@ A forger's mail fails in the same way. What sets a relay apart is that it brings
 import time
 from collections import deque
 
+from milterd.checks.alignment import domain_of
 from milterd.checks.results import Result, Results
 from milterd.message.domains import registered_domain
 from milterd.store import Store
@@ -36,8 +37,8 @@ class Carriers:
             return Results(results, route=Result("relay", route.domain))
         return results
 
-    def watch(self, results: Results, author: str) -> None:
-        """Call it for mail whose content is good."""
+    def watch(self, results: Results, address: str) -> None:
+        """Call it for mail whose content is good, with the address in its From."""
         route = results["route"]
         # A signature that holds where SPF fails shows a relay too, and before any mail is flagged.
         is_relayed = route.word in ("direct", "relay") and results["dkim"].vouches
@@ -49,7 +50,7 @@ class Carriers:
             self._note(route.word, route.domain)
         elif route.detail == "hops":
             domains = self._domains.setdefault(route.domain, set())
-            domains.add(registered_domain(author))
+            domains.add(registered_domain(domain_of(address)))
             if len(domains) >= DOMAINS_OF_A_RELAY:
                 self._relays.add(route.domain)
                 self._note("relay", route.domain)

@@ -78,7 +78,8 @@ def explanation(
 
 
 def _key_reasons(extractor: Extractor, reading: Reading, score: Score, sites: Score) -> Iterator[Reason]:
-    terms, own = score.keys, score.keys - sites.keys
+    terms, emphases = score.by_key()
+    own = terms - sites.by_key()[0]
     # One feature of an embedding says nothing to a person, so they are shown as one.
     meaning = reading.features.keys >> FIELD_SHIFT == Field.MEANING
     yield Reason("embeddings", "what the text means", terms[meaning].sum().item(), own[meaning].sum().item())
@@ -89,7 +90,7 @@ def _key_reasons(extractor: Extractor, reading: Reading, score: Score, sites: Sc
     names = extractor.layout(reading.message, reading.results).names(set(keys))
     for key, at in zip(keys, named, strict=True):
         source = SOURCE_OF_FIELD[key >> FIELD_SHIFT]
-        yield Reason(source, names[key], terms.item(at), own.item(at), score.emphases.item(at))
+        yield Reason(source, names[key], terms.item(at), own.item(at), emphases.item(at))
     yield Reason("other", f"{len(rest):,} weaker features", terms[rest].sum().item(), own[rest].sum().item())
 
 

@@ -1,11 +1,10 @@
 """What decides a message in place of the classifier: the first of `STEPS` that holds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from milterd.checks.results import Results
 from milterd.features.lists import ListDecision, Listing
-from milterd.features.rules import Rule
 from milterd.filter.correspondents import Acquaintance
 
 
@@ -14,7 +13,8 @@ class Case(NamedTuple):
 
     results: Results
     listing: Listing
-    rules: Sequence[Rule]
+    #: For each action, the name of the first rule that asks for it.
+    rules: Mapping[str, str]
     sender: Acquaintance
     #: The user has moved a near copy of this message to Junk.
     is_junked: bool
@@ -44,11 +44,13 @@ def _denied(case: Case) -> str:
 
 
 def _passed_by_rule(case: Case) -> str:
-    return next((f'The site\'s rule "{r.name}" lets it pass' for r in case.rules if r.action == "pass"), "")
+    name = case.rules.get("pass")
+    return f'The site\'s rule "{name}" lets it pass' if name else ""
 
 
 def _flagged_by_rule(case: Case) -> str:
-    return next((f'The site\'s rule "{r.name}" flags it' for r in case.rules if r.action == "flag"), "")
+    name = case.rules.get("flag")
+    return f'The site\'s rule "{name}" flags it' if name else ""
 
 
 def _forges_own_domain(case: Case) -> str:

@@ -1,12 +1,8 @@
 """The few strongest reasons for a verdict, in plain words. Cheap enough to work out for every message."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
-from milterd.classifier import FIELD_SHIFT, Field, Keys, Mark
-from milterd.classifier.interface import Score
+from milterd.classifier import Field, Mark
 from milterd.features.sender_marks import SIGNS, result_marks
 from milterd.filter.verdict import DECIDED_LOG_ODDS, Reading, Verdict
 
@@ -20,8 +16,7 @@ _GROUPS = {
     Field.LINKS: "Its links are like those in",
     Field.MEANING: "What it says is like",
 }
-_STARTS = np.array([field << FIELD_SHIFT for field in _GROUPS], np.uint32)
-_PHRASES = [(f"{words} good mail", f"{words} spam") for words in _GROUPS.values()]
+_PHRASES = {field: (f"{words} good mail", f"{words} spam") for field, words in _GROUPS.items()}
 
 
 class PlainReason(NamedTuple):
@@ -33,19 +28,25 @@ def plain_reasons(reading: Reading, verdict: Verdict) -> list[PlainReason]:
     """The policy's one reason, or else the classifier's few strongest."""
     if verdict.reason:
         return [PlainReason(DECIDED_LOG_ODDS if verdict.flagged else -DECIDED_LOG_ODDS, verdict.reason)]
-    names = {Mark(rule.fingerprint): rule.description or rule.name for rule in reading.rules}
-    names.update((one.mark, one.text) for one in (*SIGNS, *result_marks(reading.results)))
-    return strongest_reasons(verdict.score, reading.features.keys, names) if verdict.score else []
-
-
-def strongest_reasons(score: Score, keys: Keys, mark_names: Mapping[Mark, str]) -> list[PlainReason]:
-    edges = [*keys.searchsorted(_STARTS).tolist(), len(keys)]
-    groups = [group for group in range(len(_GROUPS)) if edges[group] < edges[group + 1]]
-    sums = np.add.reduceat(score.keys, [edges[group] for group in groups]).tolist() if groups else []
-    found = [(term, _PHRASES[group][term > 0]) for group, term in zip(groups, sums, strict=True)]
-    found += [(term, mark_names[mark]) for mark, term in score.marks.items() if mark in mark_names]
-    found.append((score.core, "It starts like spam, whatever follows"))
-    moved = "to" if score.correction > 0 else "out of"
-    found.append((score.correction, f"It is much like a message that you moved {moved} Junk"))
+    if not (score := verdict.score):
+        return []
+    groups = score.fields.copy()
+    groups[Field.WORDS] = groups.get(Field.WORDS, 0.0) + groups.pop(Field.PAIRS, 0.0)
+    found = [(term, _PHRASES[field][term > 0]) for field, term in groups.items()]
+    found += [
+        (term, _name(mark, reading)) for mark, term in score.marks.items() if abs(term) >= _LEAST_LOG_ODDS
+    ]
+    if score.core:
+        found.append((score.core, "It starts like spam, whatever follows"))
+    if score.correction:
+        moved = "to" if score.correction > 0 else "out of"
+        found.append((score.correction, f"It is much like a message that you moved {moved} Junk"))
     found.sort(key=lambda reason: -abs(reason[0]))
     return [PlainReason(*reason) for reason in found[:_MOST] if abs(reason[0]) >= _LEAST_LOG_ODDS]
+
+
+def _name(mark: Mark, reading: Reading) -> str:
+    for rule in reading.rules:
+        if rule.fingerprint == mark.check:
+            return rule.description or rule.name
+    return next(one.text for one in (*SIGNS, *result_marks(reading.results)) if one.mark == mark)

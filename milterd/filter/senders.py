@@ -48,6 +48,9 @@ class Senders:
 
     def features(self, reading: Reading, sender: Acquaintance | None) -> Features:
         """The message's features, with the marks that depend on whom this user and this site know."""
+        features = reading.features
+        if not (self._has_marks and (sender or self._own_forms)) or reading.results.is_own:
+            return features
         signs: dict[sender_marks.SenderMark, bool] = {}
         host = domain_of(reading.message.sender[1])
         is_own = registered_domain(host) in self._own_domains if self._own_domains else False
@@ -58,9 +61,6 @@ class Senders:
             is_known = is_own or bool(sender and sender.is_correspondent)
             is_like = not (is_known or self._own_forms.isdisjoint(suspect_forms(host)))
             signs[sender_marks.BORROWS_OWN_DOMAIN] = is_like
-        features = reading.features
-        if not (signs and self._has_marks) or reading.results.is_own:
-            return features
         return features._replace(
             marks=(*features.marks, *(sign.mark for sign, is_there in signs.items() if is_there)),
             checks=features.checks | {sign.mark.check for sign in signs},
@@ -71,17 +71,18 @@ class Senders:
     ) -> Verdict:
         site = self._preferences.get("", _USUAL)
         own = self._preferences.get(user or "", site)
-        thresholds = own.threshold, site.threshold, self._config.bayes.threshold
+        usual = self._config.bayes.threshold
+        threshold = own.threshold or site.threshold or usual
         odds, chance = score.log_odds, probability(score.log_odds)
-        flagged = chance > next(threshold for threshold in thresholds if threshold is not None)
+        flagged = chance > threshold
         results, address = reading.results, reading.message.sender[1]
-        if chance <= self._config.bayes.threshold:  # what is noticed holds for every user
-            self.carriers.watch(results, domain_of(address))
+        if chance <= usual:  # what is noticed holds for every user
+            self.carriers.watch(results, address)
         case = policy.Case(
-            results=self.carriers.annotated(results),
-            listing=self._lists.look_up(address, results.is_authenticated, user),
-            rules=[rule for rule in reading.rules if rule.action and results.settle(rule.needs)],
-            sender=sender or _STRANGER,
+            self.carriers.annotated(results),
+            self._lists.look_up(address, results.is_authenticated, user),
+            {r.action: r.name for r in reversed(reading.rules) if r.action and results.settle(r.needs)},
+            sender or _STRANGER,
             is_junked=score.corrected is Label.SPAM,
             flags_dmarc=self._config.dmarc.flag,
         )
