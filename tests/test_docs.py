@@ -1,17 +1,22 @@
 """The manual is checked against the code."""
 
+import os
 import re
 import runpy
 from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 
 from milterd.cli import milterd
+from milterd.config import load_config
 from milterd.message import limits
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+# Some tables need this one beside them.
+IMAP = '[imap]\nuser_passwords_file = "passwords"\n'
 
 
 def commands(group=milterd, path="milterd"):
@@ -52,6 +57,19 @@ def test_every_link_leads_to_a_page_and_heading(page):
     assert broken == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_example_of_settings_or_rules_is_accepted(page, tmp_path):
+    file = tmp_path / "example.toml"
+    for example in re.findall(r"(?s)```toml\n(.*?)```", page.read_text()):
+        if "[[rule]]" in example:
+            file.write_text(example)
+            checked = CliRunner().invoke(milterd, ["--config", os.devnull, "rules", "check", str(file)])
+            assert checked.exit_code == 0, checked.output
+        else:
+            file.write_text(example if "[imap]" in example else example + IMAP)
+            load_config(file)
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
@@ -62,7 +80,8 @@ def test_the_limits_page_states_the_readers_limits():
     for stated in (
         f"| parts | {limits.PARTS:,} ",
         f"| headers | {limits.HEADERS:,}, in {limits.HEADER_BYTES >> 10} KiB",
-        f"| text | {limits.SOURCE_BYTES >> 20} MiB before decoding, and {limits.TEXT_CHARACTERS:,} characters",
+        f"| text | {limits.SOURCE_BYTES >> 20} MiB before decoding, "
+        f"and {limits.TEXT_CHARACTERS:,} characters",
         f"| HTML tags | {limits.TAGS:,} ",
         f"| links | {limits.LINKS:,} ",
     ):
