@@ -47,7 +47,9 @@ class Params:
     starter_for_ham: float = 1.1
     #: Its weight where it takes a message for spam, and what is added until the site has both classes.
     starter_for_spam: float = 0.6
-    young_starter_for_spam: float = 2.5
+    young_starter_for_spam: float = 3.0
+    #: On a text with fewer features, that counts for less: "Hello, are you there?" is good mail too.
+    features_to_accuse: int = 80
     #: With this many lessons of the scarcer class, half of that addition is left.
     lessons_to_grow_up: int = 20
     #: With this many good messages of the site's own, it counts half. So does a correction, on other mail.
@@ -65,7 +67,7 @@ class Params:
     # The learning rule
 
     #: A lesson weighs its error, but no more than this. Below the least, it weighs nothing.
-    most_weight: float = 0.35
+    most_weight: float = 0.4
     most_correction_weight: float = 1.0
     least_error: float = 0.02
     #: Spam in a mailbox is an error until its raw score is this far past even odds. Spam that nobody moved
