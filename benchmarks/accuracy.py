@@ -1,4 +1,4 @@
-"""Accuracy figures that `milterd evaluate` does not give: wrong labels, several users, careless ones.
+"""Accuracy figures that `milterd evaluate` does not give: wrong labels, several users, corrections.
 
 python -m benchmarks.accuracy SCENARIO CORPUS...
 """
@@ -14,7 +14,7 @@ import click
 import numpy as np
 
 from milterd.config import Config
-from milterd.config.scoring import FeatureSettings
+from milterd.config.scoring import BayesSettings, FeatureSettings
 from milterd.evaluation.measures import Ranking, calibration_error, interval
 from milterd.filter import Filter, Label, Origin, Verdict
 from milterd.filter.order import interleaved
@@ -25,7 +25,8 @@ Mail = list[tuple[Label, bytes]]
 Corpora = dict[str, Mail]
 Scored = Sequence[tuple[Label, Verdict]]
 
-DEFAULT = Config()
+# The bundled starter was built from the public corpora, so it would know the answers.
+DEFAULT = Config(bayes=BayesSettings(starter=False))
 WARM_UP = 500
 LEAKING_HEADERS = frozenset(
     ("received", "to", "cc", "date", "message-id", "x-original-date", "x-apparently-to")
@@ -113,25 +114,6 @@ def shared_site(corpora: Corpora) -> None:
     print("person alone", roca([one for own in corpora.values() for one in online(own)]))
 
 
-def careless_user(corpora: Corpora) -> None:
-    """Half of the errors are corrected, and the rest settle wrongly. Every fifth message is the test."""
-    for name, mail in corpora.items():
-        chance = random.Random(0)
-        test = mail[WARM_UP::5]
-        with Filter.scratch(DEFAULT) as spam_filter:
-            spam_filter.train(mail[:WARM_UP], "user", Origin.SAMPLE)
-            before = [(label, spam_filter.score(raw, "user")) for label, raw in test]
-            for label, raw in (one for number, one in enumerate(mail[WARM_UP:]) if number % 5):
-                reading = spam_filter.read(raw)
-                filed = Label(spam_filter.score(reading, "user").flagged)
-                corrected = filed is not label and chance.random() < 0.5
-                origin = Origin.CORRECTION if corrected else Origin.SETTLED
-                spam_filter.learn(reading, label if corrected else filed, "user", origin)
-            after = [(label, spam_filter.score(raw, "user")) for label, raw in test]
-        print(f"{name}: after {WARM_UP}: 1-ROCA% {roca(before)}, {errors(before)}")
-        print(f"  at the end: 1-ROCA% {roca(after)}, {errors(after)}")
-
-
 def near_copy(raw: bytes, chance: random.Random) -> bytes:
     """Another Message-ID, and every tenth word replaced."""
     head, _, body = raw.partition(b"\n\n")
@@ -165,7 +147,7 @@ def corrections(corpora: Corpora) -> None:
 
 SCENARIOS: dict[str, Callable[[Corpora], None]] = {
     run.__name__.replace("_", "-"): run
-    for run in (headline, leaks, sources, shared_site, careless_user, corrections)
+    for run in (headline, leaks, sources, shared_site, corrections)
 }
 
 
