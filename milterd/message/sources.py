@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from io import BufferedReader, RawIOBase
 from itertools import chain
 from pathlib import Path
@@ -41,15 +41,18 @@ _MAILDIR = ("cur", "new")
 _MOST_NAMED = 5
 
 
-def mail_in(path: Path) -> Iterator[Mail | Unreadable]:
-    """Every message at `path`, in a stable order. `-` is standard input. A missing path raises at once."""
+def mail_in(path: Path, named: Collection[Path] = ()) -> Iterator[Mail | Unreadable]:
+    """Every message at `path`, in a stable order. `-` is standard input. A missing path raises at once.
+
+    Nothing is said of a Maildir's subfolder that is `named`, since the caller reads it too.
+    """
     if str(path) == "-":
         return messages_in("-", BufferedReader(cast(RawIOBase, sys.stdin.buffer)))
     try:
         path.stat()
     except OSError as error:
         raise MilterdError(f"{path}: {error.strerror}") from None
-    return _in_folder(path) if path.is_dir() else _in_file(path)
+    return _in_folder(path, named) if path.is_dir() else _in_file(path)
 
 
 def classed_mail(
@@ -59,11 +62,13 @@ def classed_mail(
 
     Every path is checked before any mail is read. A corpus among `others` brings its labels.
     """
+    spam, ham, others = list(spam), list(ham), list(others)
+    named = {Path(os.path.realpath(path)) for path in spam + ham + others}
     return chain(
         *map(_corpus, corpora),
-        *(_all_as(True, path) for path in spam),
-        *(_all_as(False, path) for path in ham),
-        *(_corpus(path) if (path / "index").is_file() else _all_as(None, path) for path in others),
+        *(_all_as(True, path, named) for path in spam),
+        *(_all_as(False, path, named) for path in ham),
+        *(_corpus(path) if (path / "index").is_file() else _all_as(None, path, named) for path in others),
     )
 
 
@@ -107,8 +112,8 @@ def read_index(corpus: Path) -> list[tuple[bool, Path]]:
     return entries
 
 
-def _all_as(is_spam: bool | None, path: Path) -> Iterator[Classed]:
-    return ((is_spam, _original(mail)) for mail in mail_in(path))
+def _all_as(is_spam: bool | None, path: Path, named: Collection[Path]) -> Iterator[Classed]:
+    return ((is_spam, _original(mail)) for mail in mail_in(path, named))
 
 
 def _corpus(folder: Path) -> Iterator[Classed]:
@@ -119,7 +124,7 @@ def _original(mail: Mail | Unreadable) -> Mail | Unreadable:
     return Mail(mail.name, unwrapped(mail.raw)) if isinstance(mail, Mail) else mail
 
 
-def _in_folder(folder: Path) -> Iterator[Mail | Unreadable]:
+def _in_folder(folder: Path, named: Collection[Path] = ()) -> Iterator[Mail | Unreadable]:
     try:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
@@ -130,7 +135,7 @@ def _in_folder(folder: Path) -> Iterator[Mail | Unreadable]:
     if any(name.lower() in ("cur", "tmp") for name in folders) and any(
         n.lower() in _MAILDIR for n in folders
     ):
-        yield from _in_maildir(folder, folders)
+        yield from _in_maildir(folder, folders, named)
         return
     deleted = 0
     for entry in entries:
@@ -138,7 +143,7 @@ def _in_folder(folder: Path) -> Iterator[Mail | Unreadable]:
         if _NOT_MAIL.fullmatch(entry.name):
             continue
         if entry.is_dir(follow_symlinks=False):
-            yield from _in_folder(path)
+            yield from _in_folder(path, named)
         elif _TRASHED.search(entry.name):
             deleted += 1
         elif entry.is_file() or entry.is_symlink():
@@ -149,15 +154,16 @@ def _in_folder(folder: Path) -> Iterator[Mail | Unreadable]:
         yield left_out_as_deleted(str(folder), deleted)
 
 
-def _in_maildir(maildir: Path, folders: list[str]) -> Iterator[Mail | Unreadable]:
+def _in_maildir(maildir: Path, folders: list[str], named: Collection[Path]) -> Iterator[Mail | Unreadable]:
     """Its subfolders hold mail of other classes (Junk, Trash), and tmp holds half-written files."""
     for name in folders:
         if name.lower() in _MAILDIR:
             yield from _in_folder(maildir / name)
-    if others := [name for name in folders if os.path.isdir(maildir / name / "cur")]:
-        named = ", ".join(others[:_MOST_NAMED]) + (", …" if others[_MOST_NAMED:] else "")
+    subfolders = (name for name in folders if os.path.isdir(maildir / name / "cur"))
+    if others := [name for name in subfolders if (maildir / name).resolve() not in named]:
+        names = ", ".join(others[:_MOST_NAMED]) + (", …" if others[_MOST_NAMED:] else "")
         yield Unreadable(
-            str(maildir), f"its subfolders were left out ({named}); name each one that you want", False
+            str(maildir), f"its subfolders were left out ({names}); name each one that you want", False
         )
 
 

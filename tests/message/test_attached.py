@@ -4,28 +4,23 @@ import pytest
 
 from milterd.message.attached import attached_messages, unwrapped
 from milterd.message.sources import Mail, attached_to, classed_mail
-from tests.rigs.mail import message, multipart, write_folder
+from tests.rigs.mail import message, multipart, wrapped, write_folder
 
 ORIGINAL = multipart("\nthe offer", "Content-Type: message/rfc822\n\nSubject: inner\n\nx", boundary="own")
-
-
-def wrapper(kind="message/rfc822"):
-    head = f"Content-Type: {kind}; x-spam-type=original\nContent-Transfer-Encoding: 8bit"
-    return multipart("\nSpam detection software has identified this.", f"{head}\n\n{ORIGINAL.decode()}")
 
 
 @pytest.mark.parametrize("kind", ["message/rfc822", "text/plain"], ids=["report_safe 1", "report_safe 2"])
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
 def test_a_spamassassin_wrapper_gives_the_original(kind, newline):
-    assert unwrapped(wrapper(kind).replace(b"\n", newline)) == ORIGINAL.replace(b"\n", newline)
+    assert unwrapped(wrapped(ORIGINAL, kind).replace(b"\n", newline)) == ORIGINAL.replace(b"\n", newline)
 
 
 @pytest.mark.parametrize(
     "raw",
     [
         ORIGINAL,
-        message(wrapper()),
-        multipart("\nsee", f"Content-Type: message/rfc822\n\n{wrapper().decode()}"),
+        message(wrapped(ORIGINAL)),
+        multipart("\nsee", f"Content-Type: message/rfc822\n\n{wrapped(ORIGINAL).decode()}"),
     ],
     ids=["plain", "quoted", "forwarded"],
 )
@@ -34,7 +29,7 @@ def test_other_mail_is_not_unwrapped(raw):
 
 
 def test_sorted_mail_comes_out_of_its_wrappers(tmp_path):
-    ((is_spam, mail),) = classed_mail([write_folder(tmp_path / "junk", [wrapper()])], [])
+    ((is_spam, mail),) = classed_mail([write_folder(tmp_path / "junk", [wrapped(ORIGINAL)])], [])
     assert (is_spam, mail.raw) == (True, ORIGINAL)
 
 

@@ -9,7 +9,7 @@ import pyzstd
 
 from milterd.errors import MilterdError
 from milterd.message.read import read_message
-from milterd.message.sources import Mail, mail_in, read_index
+from milterd.message.sources import Mail, classed_mail, mail_in, read_index
 from tests.rigs.mail import message, write_folder
 
 
@@ -154,3 +154,9 @@ def test_documents_beside_the_mail_are_not_mail(tmp_path):
         (tmp_path / name).write_bytes(content)
     assert texts(tmp_path) == ["one"]
     assert len(skipped(tmp_path)) == 2
+
+
+def test_nothing_is_said_of_a_subfolder_that_was_named_too(tmp_path):
+    for folder in (tmp_path, tmp_path / ".Junk"):
+        write_folder(folder / "cur", [message()])
+    assert [type(mail) for _, mail in classed_mail([tmp_path / ".Junk"], [tmp_path])] == [Mail, Mail]

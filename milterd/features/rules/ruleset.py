@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from milterd.checks.results import Results
+from milterd.config.rules import RuleSettings
 from milterd.errors import ConfigError
 from milterd.features.rules.evidence import ATTACHMENT_PATTERNS, LINK_PATTERNS, RAN, Evidence
+from milterd.features.rules.files import read_definitions
 from milterd.features.rules.graph import Rule, resolve
 from milterd.features.rules.language import NAMED_CHECKS, Definition, rule_key
 from milterd.message.read import Message
@@ -150,3 +152,8 @@ def _one_by_one(search: Callable[[Sequence[Any]], int], items: Iterable[object])
 
 def _any_meets(findings: Iterable[int], conditions: int) -> bool:
     return any(found & conditions == conditions for found in findings)
+
+
+def load_rules(settings: RuleSettings) -> RuleSet:
+    """The bundled rules with the site's on top. A mistake in any file raises ConfigError."""
+    return RuleSet(read_definitions(settings))
