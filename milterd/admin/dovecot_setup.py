@@ -57,6 +57,10 @@ class DovecotSetup:
                 return int(settings["port"])
         return None
 
+    def lmtp_delimiters(self) -> str:
+        settings = self.blocks.get((), {}) | self.blocks.get((("protocol", "lmtp"),), {})
+        return settings.get("recipient_delimiter", "+")
+
     def inbox_prefix(self) -> str:
         namespaces = self.of_kind("namespace").values()
         return next((one.get("prefix", "") for one in namespaces if one.get("inbox") == "yes"), "")

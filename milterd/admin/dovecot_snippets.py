@@ -100,6 +100,3 @@ def block(title: str, *inside: str) -> str:
 def quoted(text: str) -> str:
     """For Sieve and for Dovecot's configuration alike."""
     return '"{}"'.format(text.replace("\\", "\\\\").replace('"', '\\"'))
-
-
-SIEVE_RULE = sieve_rule()

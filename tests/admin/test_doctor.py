@@ -316,6 +316,14 @@ def test_a_mailbox_that_the_server_cannot_open_is_named(doctor, trained, folder,
     assert doctor(toml).startswith(f"fault IMAP: {user}: INBOX cannot be read")
 
 
+def test_a_login_that_holds_a_delimiter_is_named(doctor, trained, folder, dovecot):
+    toml = dovecot.imap_settings(folder, [*(dovecot.add_user() for _ in range(3)), "ann-marie@example.org"])
+    assert "ann-marie" not in doctor(toml)
+    assert "ann-marie@example.org is taken for ann@example.org" in doctor(
+        toml + '[addresses]\ndelimiters = "+-"'
+    )
+
+
 def test_a_missing_junk_folder_is_named(doctor, trained, folder, dovecot):
     toml = dovecot.imap_settings(folder, [user := dovecot.add_user()])
     assert doctor(toml).startswith(f"advice IMAP: {user} has no Junk folder")

@@ -375,3 +375,11 @@ def test_on_a_terminal_init_asks_for_the_door_even_with_no_postfix_or_dovecot(tm
     assert "Which door?" in output
     assert (config.listen[0].door, config.imap) == ("lmtp", None)
     assert "found no Postfix here" in (tmp_path / "new/connect.sh").read_text()
+
+
+@pytest.mark.parametrize(("dovecot", "mailbox"), [("", "ann-marie"), ("recipient_delimiter = -+", "ann")])
+def test_a_tag_starts_only_where_it_does_for_dovecot_too(dovecot, mailbox):
+    with Host(["recipient_delimiter = +-"], dovecot) as host:
+        host.init("lmtp")
+        mailboxes = Mailboxes(load_config(host.folder / "milterd.toml").addresses)
+    assert mailboxes.mailbox("ann-marie+shop@example.org") == f"{mailbox}@example.org"

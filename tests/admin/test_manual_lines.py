@@ -59,7 +59,7 @@ def test_the_manuals_commands_give_what_init_gives(heading, main_cf):
 @pytest.mark.parametrize("version", [snippets.V2_3, snippets.V2_4])
 def test_the_manual_shows_dovecots_lines(version):
     lines = snippets.master_user_settings(version=version) + snippets.sieve_settings(version=version)
-    for block in (lines + snippets.lmtp_listener(DOVECOT_LMTP, version), snippets.SIEVE_RULE):
+    for block in (lines + snippets.lmtp_listener(DOVECOT_LMTP, version), snippets.sieve_rule()):
         assert f"\n{block}```" in MANUAL.read_text()
 
 

@@ -13,7 +13,7 @@ import pytest
 from milterd.config.imap import Command, ImapSettings
 from milterd.junk import changes, connection
 from milterd.junk.accounts import Accounts
-from milterd.junk.check import SpecialFolders, check_login, find_message
+from milterd.junk.diagnostics import SpecialFolders, check_login, find_message
 from milterd.junk.imap import MailboxError, open_session
 from tests.rigs.dovecot import PASSWORD, Dovecot
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION

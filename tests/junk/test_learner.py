@@ -15,7 +15,7 @@ import pytest
 from milterd.filter import Filter
 from milterd.junk import mailbox_sync, session_pool, teaching
 from milterd.junk.accounts import Accounts
-from milterd.junk.check import stuck_mailboxes
+from milterd.junk.diagnostics import stuck_mailboxes
 from milterd.junk.imap import UNREADABLE, ImapSession, LoginError
 from milterd.junk.imap_state import MailboxState
 from milterd.junk.learner import run_learner, sync_once

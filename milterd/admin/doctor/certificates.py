@@ -9,8 +9,9 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from milterd.admin.doctor.finding import Finding
 from milterd.config import Config
+from milterd.config.durations import DAY
 from milterd.errors import ConfigError
-from milterd.filter.order import DAY
+from milterd.store.tallies import day_of
 from milterd.transport import Certificate
 
 _WARNING_DAYS = 14
@@ -35,7 +36,7 @@ def _check(chain: Path, key: Path | None) -> Finding:
         starts, ends = _validity(chain, key)
     except ConfigError as error:
         return Finding("fault", "certificate", str(error), "set certificate and key to a matching PEM pair")
-    now, last_day = time.time(), time.strftime("%Y-%m-%d", time.gmtime(ends))
+    now, last_day = time.time(), day_of(ends)
     if ends < now:
         return Finding("fault", "certificate", f"{chain} expired on {last_day}", _RENEW)
     if starts > now:

@@ -19,7 +19,7 @@ from milterd.config.endpoint import Endpoint
 from milterd.errors import ConfigError, MilterdError
 from milterd.filter.self_test import SELF_TEST_HEADER
 from milterd.junk.accounts import Accounts
-from milterd.junk.check import Found, check_login, find_message
+from milterd.junk.diagnostics import FiledCopy, check_login, find_message
 
 _SUBJECT = "test message"
 _WAIT_SECONDS = 30
@@ -87,14 +87,14 @@ def _send(server: Endpoint, message: EmailMessage) -> Finding | None:
     return None
 
 
-def _wait_for(accounts: Accounts, login: str, message_id: str) -> list[Found]:
+def _wait_for(accounts: Accounts, login: str, message_id: str) -> list[FiledCopy]:
     deadline, pause = time.monotonic() + _WAIT_SECONDS, 0.1
     while not (found := find_message(accounts, login, message_id)) and time.monotonic() < deadline:
         time.sleep(pause := min(2 * pause, 3))
     return found
 
 
-def _judge(config: Config, login: str, copies: list[Found]) -> Finding:
+def _judge(config: Config, login: str, copies: list[FiledCopy]) -> Finding:
     if not copies:
         text = f"it reached neither the inbox nor Junk of {login} within {_WAIT_SECONDS} s"
         return _fault(text, "see `mailq`, Postfix's log, and this user's own Sieve rules")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from milterd.addresses import Mailboxes
 from milterd.admin.doctor.finding import Finding
@@ -9,7 +10,7 @@ from milterd.config import Config
 from milterd.config.imap import ImapSettings
 from milterd.errors import MilterdError
 from milterd.junk.accounts import Accounts
-from milterd.junk.check import check_login, stuck_mailboxes
+from milterd.junk.diagnostics import check_login, stuck_mailboxes
 from milterd.junk.imap import ConnectError, LoginError
 from milterd.store import Store
 from milterd.store.connect import connect_existing
@@ -35,6 +36,7 @@ def check_imap(config: Config) -> Iterator[Finding]:
     named = {login for login, found in zip(accounts.logins, findings, strict=False) if found.level != "ok"}
     yield from _check_learning(config, [login for login in accounts.logins if login not in named])
     yield from _check_names(config, accounts.logins)
+    yield from _check_delimiters(config, accounts.logins)
 
 
 def _check_learning(config: Config, logins: list[str]) -> Iterator[Finding]:
@@ -52,6 +54,15 @@ def _check_names(config: Config, logins: list[str]) -> Iterator[Finding]:
             text = f"the login {bare} is no address, so what it teaches would not reach that user's own score"
             fix = "in [addresses], set system_accounts = true, and local_domains to Postfix's mydestination"
             yield Finding("advice", "IMAP", text, fix)
+
+
+def _check_delimiters(config: Config, logins: list[str]) -> Iterator[Finding]:
+    mailbox = Mailboxes(replace(config.addresses, aliases=())).mailbox
+    for login in logins:
+        if found := [one for one in config.addresses.delimiters if one in login.partition("@")[0][1:]]:
+            text = f"{login} is taken for {mailbox(login)}, who would see that mail in the history"
+            yield Finding("fault", "IMAP", text, f'take "{found[0]}" out of [addresses] delimiters')
+            return
 
 
 def _check_mailbox(accounts: Accounts, login: str) -> Finding:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from milterd.admin import scripts
 from milterd.admin.init import unit
-from milterd.admin.init.fitting import MASTER_FILE, SIEVE_FILE, Site, has_master_user
+from milterd.admin.init.fitting import MASTER_FILE, SIEVE_FILE, MailHost, has_master_user
 from milterd.admin.installed import SBIN
 from milterd.admin.postfix.connect import header_checks_text, needs_header_checks
 from milterd.admin.postfix.edits import Edits
@@ -73,45 +73,45 @@ _UNSERVE = (
 )
 
 
-def script_text(site: Site, config: Config, edits: Edits, has_dovecot_lines: bool, doctor: str) -> str:
-    edits_dovecot = has_dovecot_lines and bool(site.dovecot)
+def script_text(host: MailHost, config: Config, edits: Edits, has_dovecot_lines: bool, doctor: str) -> str:
+    edits_dovecot = has_dovecot_lines and bool(host.dovecot)
     recovery = [
         _UNSERVE,
         *["doveadm reload"] * edits_dovecot,
-        *[scripts.postfix_reload(config)] * bool(site.postfix),
+        *[scripts.postfix_reload(config)] * bool(host.postfix),
     ]
     text = _TITLE + scripts.frame(
-        "connect.sh", site.folder, recovery, postfix=bool(site.postfix), dovecot=edits_dovecot
+        "connect.sh", host.folder, recovery, postfix=bool(host.postfix), dovecot=edits_dovecot
     )
-    text += _service_steps(site, config)
+    text += _service_steps(host, config)
     if has_dovecot_lines:
-        text += _dovecot_steps(site, config) if site.dovecot else _by_hand("Dovecot")
-    steps = [_SERVE, _postfix_steps(config, edits) if site.postfix else _by_hand("Postfix")]
+        text += _dovecot_steps(host, config) if host.dovecot else _by_hand("Dovecot")
+    steps = [_SERVE, _postfix_steps(config, edits) if host.postfix else _by_hand("Postfix")]
     if scripts.has_front_door(config):
         steps.reverse()
     return text + "".join(steps) + f"\necho {shlex.quote(f'milterd is running. Check it with: {doctor}')}\n"
 
 
-def _service_steps(site: Site, config: Config) -> str:
+def _service_steps(host: MailHost, config: Config) -> str:
     certificates = (path for listener in config.listen for path in (listener.certificate, listener.key))
     readable = dict.fromkeys(filter(None, (config.file, *config.addresses.aliases, *certificates)))
     state = unit.state_folder(config)
     # A folder that the administrator chose may hold more than the store.
-    is_ours = state in (SYSTEM_STATE, site.folder / "state")
+    is_ours = state in (SYSTEM_STATE, host.folder / "state")
     return _SERVICE.format(
         before=scripts.BEFORE,
-        user=shlex.quote(site.service_user),
+        user=shlex.quote(host.service_user),
         command=shlex.join(unit.command(config)),
         readable=shlex.join(map(str, readable)),
         state=_STATE.format(state=shlex.quote(str(state))) * is_ours,
-        unit=shlex.quote(str(site.folder / scripts.UNIT_FILE)),
+        unit=shlex.quote(str(host.folder / scripts.UNIT_FILE)),
     )
 
 
-def _dovecot_steps(site: Site, config: Config) -> str:
+def _dovecot_steps(host: MailHost, config: Config) -> str:
     return _DOVECOT.format(
-        master=_MASTER * has_master_user(site, config),
-        include=shlex.quote(scripts.include_line(site.folder)),
+        master=_MASTER * has_master_user(host, config),
+        include=shlex.quote(scripts.include_line(host.folder)),
         sieve=_SIEVE * config.bayes.flag,
     )
 

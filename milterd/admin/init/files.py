@@ -17,7 +17,7 @@ from milterd.admin.dovecot_setup import DovecotSetup
 from milterd.admin.dovecot_snippets import MASTER_USER, master_user_entry
 from milterd.admin.init import fitting
 from milterd.admin.init.connect_script import script_text
-from milterd.admin.init.fitting import MASTER_FILE, SIEVE_FILE, Site
+from milterd.admin.init.fitting import MASTER_FILE, SIEVE_FILE, MailHost
 from milterd.admin.init.plan import SECRET, Plan, configuration_text
 from milterd.admin.init.unit import unit_text, user_of_unit
 from milterd.admin.init.users import LISTING_FILE, listing_script, uses_listing
@@ -57,12 +57,12 @@ def set_up(plan: Plan, service_user: str | None, smtp_service: str | None) -> Se
     postfix, dovecot = PostfixSetup.read(), DovecotSetup.read()
     text = configuration_text(plan, postfix, dovecot)
     config = replace(build(Config, tomllib.loads(text), "init", plan.folder), file=plan.file)
-    site = Site(plan.folder, service_user or _SERVICE_USER, smtp_service, postfix, postfix, dovecot)
+    host = MailHost(plan.folder, service_user or _SERVICE_USER, smtp_service, postfix, postfix, dovecot)
     files = {plan.file.name: text}
     if config.imap:
         password = secrets.token_hex(24)
         files |= {SECRET: f"{password}\n", MASTER_FILE: master_user_entry(_hashed(password))}
-    setup = _fitted(site, config, files)
+    setup = _fitted(host, config, files)
     for name in setup.files:
         _require_free(plan.folder / name)
     _write_all(plan.folder, setup.files, [plan.folder / "rules"])
@@ -74,36 +74,36 @@ def update(file: Path, service_user: str | None, smtp_service: str | None) -> Se
     config, folder, postfix = load_config(file), file.parent, PostfixSetup.read()
     plain = postfix and without_doors(postfix, config.listen, PostfixSetup.read(folder / BEFORE))
     user = service_user or user_of_unit(folder) or _SERVICE_USER
-    site = Site(folder, user, smtp_service, postfix, plain, DovecotSetup.read())
+    host = MailHost(folder, user, smtp_service, postfix, plain, DovecotSetup.read())
     files = {}
-    if config.imap and fitting.has_master_user(site, config) and not (folder / MASTER_FILE).exists():
+    if config.imap and fitting.has_master_user(host, config) and not (folder / MASTER_FILE).exists():
         password = read_text(folder / SECRET).strip()
         files[MASTER_FILE] = master_user_entry(_hashed(password), config.imap.master_user or MASTER_USER)
-    setup = _fitted(site, config, files)
+    setup = _fitted(host, config, files)
     _write_all(folder, setup.files, [])
-    if not site.dovecot and DovecotSetup.read():  # a newer Dovecot could not read our old lines
+    if not host.dovecot and DovecotSetup.read():  # a newer Dovecot could not read our old lines
         return update(file, service_user, smtp_service)
     return setup
 
 
-def _fitted(site: Site, config: Config, first: dict[str, str]) -> Setup:
-    edits, dovecot = fitting.postfix_edits(site, config), fitting.dovecot_lines(site, config)
+def _fitted(host: MailHost, config: Config, first: dict[str, str]) -> Setup:
+    edits, dovecot = fitting.postfix_edits(host, config), fitting.dovecot_lines(host, config)
     doctor = shlex.join(
         ["milterd", *["--config", str(config.file)] * (config.file != SYSTEM_CONFIG), "doctor"]
     )
     files = first | {
         LISTING_FILE: listing_script() if uses_listing(config) else "",
         DOVECOT_FILE: dovecot,
-        SIEVE_FILE: fitting.sieve_rule(site, config),
-        UNIT_FILE: unit_text(site, config),
-        _SCRIPT: script_text(site, config, edits, bool(dovecot), doctor),
+        SIEVE_FILE: fitting.sieve_rule(host, config),
+        UNIT_FILE: unit_text(host, config),
+        _SCRIPT: script_text(host, config, edits, bool(dovecot), doctor),
     }
     return Setup(
         {name: text for name, text in files.items() if text},
         edits,
         header_checks_text(config) * needs_header_checks(config),
-        fitting.warnings(site, config),
-        shlex.join(["sh", str(site.folder / _SCRIPT)]),
+        fitting.warnings(host, config),
+        shlex.join(["sh", str(host.folder / _SCRIPT)]),
         doctor,
     )
 

@@ -27,7 +27,7 @@ _STOCK_POSTFIX = PostfixSetup().with_services(Service("smtp", "inet", "smtpd"))
 
 
 @dataclass(frozen=True)
-class Site:
+class MailHost:
     """The host that milterd is fitted to."""
 
     folder: Path
@@ -40,21 +40,21 @@ class Site:
     dovecot: DovecotSetup
 
 
-def postfix_edits(site: Site, config: Config) -> Edits:
+def postfix_edits(host: MailHost, config: Config) -> Edits:
     """Raises ConfigError if a door cannot be added without breaking what Postfix does now."""
-    plain = wanted = site.plain_postfix or _STOCK_POSTFIX
+    plain = wanted = host.plain_postfix or _STOCK_POSTFIX
     public = plain.port_25()
-    if site.smtp_service:
-        if not site.postfix:
-            plain = wanted = PostfixSetup().with_services(Service(site.smtp_service, "inet", "smtpd"))
-        if f"{site.smtp_service}/inet" not in plain.services:
-            raise ConfigError(f'--smtp-service: master.cf has no "{site.smtp_service} inet" service')
-        public = [plain.services[f"{site.smtp_service}/inet"]]
+    if host.smtp_service:
+        if not host.postfix:
+            plain = wanted = PostfixSetup().with_services(Service(host.smtp_service, "inet", "smtpd"))
+        if f"{host.smtp_service}/inet" not in plain.services:
+            raise ConfigError(f'--smtp-service: master.cf has no "{host.smtp_service} inet" service')
+        public = [plain.services[f"{host.smtp_service}/inet"]]
     for listener in config.listen:
         _require_unused(plain, listener)
     for listener in {listener.door: listener for listener in reversed(config.listen)}.values():
         wanted = with_door(wanted, listener, [wanted.services.get(one.key, one) for one in public])
-    return Edits.leading_to(wanted, plain, site.postfix or plain)
+    return Edits.leading_to(wanted, plain, host.postfix or plain)
 
 
 def _require_unused(postfix: PostfixSetup, listener: Listener) -> None:
@@ -68,53 +68,53 @@ def _require_unused(postfix: PostfixSetup, listener: Listener) -> None:
         )
 
 
-def has_master_user(site: Site, config: Config) -> bool:
+def has_master_user(host: MailHost, config: Config) -> bool:
     """Whether the learner logs in as the master user that `init` makes."""
-    return bool(config.imap and config.imap.password_file == site.folder / SECRET)
+    return bool(config.imap and config.imap.password_file == host.folder / SECRET)
 
 
-def dovecot_lines(site: Site, config: Config) -> str:
+def dovecot_lines(host: MailHost, config: Config) -> str:
     version, text = dovecot_version() or snippets.V2_4, ""
-    if has_master_user(site, config):
-        text += snippets.master_user_settings(site.folder / MASTER_FILE, version)
+    if has_master_user(host, config):
+        text += snippets.master_user_settings(host.folder / MASTER_FILE, version)
     if uses_listing(config):
-        text += snippets.userdb_listener(site.service_user)
+        text += snippets.userdb_listener(host.service_user)
     is_wanted = any(
         listener.door == "lmtp" and listener.forward == DOVECOT_LMTP for listener in config.listen
     )
-    if is_wanted and site.dovecot.lmtp_port() != DOVECOT_LMTP.port:
+    if is_wanted and host.dovecot.lmtp_port() != DOVECOT_LMTP.port:
         text += snippets.lmtp_listener(DOVECOT_LMTP, version)
     if config.bayes.flag:
-        script, taken = site.folder / SIEVE_FILE, site.dovecot.site_scripts()
+        script, taken = host.folder / SIEVE_FILE, host.dovecot.site_scripts()
         keys = (f"sieve_before{number if number > 1 else ''}" for number in itertools.count(1))
         key = next(key for key in keys if taken.get(key, script) == script)
-        text += snippets.sieve_settings(script, version, key, _protocols(site, config) or ["lmtp"])
-        if (junk := next(iter(site.dovecot.junk_folders()), None)) and junk.is_automatic:
+        text += snippets.sieve_settings(script, version, key, _protocols(host, config) or ["lmtp"])
+        if (junk := next(iter(host.dovecot.junk_folders()), None)) and junk.is_automatic:
             text += snippets.subscription(junk.namespace, junk.name)
     return text
 
 
-def sieve_rule(site: Site, config: Config) -> str:
-    marked = [folder.name for folder in site.dovecot.junk_folders()]
-    return snippets.sieve_rule(site.dovecot.inbox_prefix(), marked) * config.bayes.flag
+def sieve_rule(host: MailHost, config: Config) -> str:
+    marked = [folder.name for folder in host.dovecot.junk_folders()]
+    return snippets.sieve_rule(host.dovecot.inbox_prefix(), marked) * config.bayes.flag
 
 
-def warnings(site: Site, config: Config) -> list[str]:
-    if not (postfix := site.plain_postfix) or any(listener.door == "lmtp" for listener in config.listen):
+def warnings(host: MailHost, config: Config) -> list[str]:
+    if not (postfix := host.plain_postfix) or any(listener.door == "lmtp" for listener in config.listen):
         return []
     found = [
         f"milterd cannot read the aliases in {table}, so their mail gets the site's score, not its owner's"
         for table in addressing.alias_files(postfix).others
     ]
-    if config.bayes.flag and not _protocols(site, config):
+    if config.bayes.flag and not _protocols(host, config):
         found.append(NO_SIEVE)
     return found
 
 
-def _protocols(site: Site, config: Config) -> list[str]:
-    if not site.plain_postfix:
+def _protocols(host: MailHost, config: Config) -> list[str]:
+    if not host.plain_postfix:
         return []
     has_lmtp_door = any(listener.door == "lmtp" for listener in config.listen)
     return list(
-        dict.fromkeys(["lmtp"] * has_lmtp_door + dovecot_protocols(site.plain_postfix, config.site.domains))
+        dict.fromkeys(["lmtp"] * has_lmtp_door + dovecot_protocols(host.plain_postfix, config.site.domains))
     )

@@ -127,11 +127,19 @@ def _addresses(postfix: PostfixSetup, dovecot: DovecotSetup) -> dict[str, object
     local_domains = addressing.local_domains(postfix)
     return {
         "aliases": addressing.alias_files(postfix).readable,
-        "delimiters": postfix.value("recipient_delimiter") or None,
+        "delimiters": _delimiters(postfix, dovecot),
         "origin": addressing.origin(postfix),
         "local_domains": local_domains,
         "system_accounts": bool(local_domains) and dovecot.has_system_accounts(),
     }
+
+
+def _delimiters(postfix: PostfixSetup, dovecot: DovecotSetup) -> str | None:
+    """Dovecot has the last word. If "-" is Postfix's alone, ann-marie and ann are two people."""
+    delimiters = postfix.value("recipient_delimiter")
+    if delimiters and dovecot and lmtp_transports(postfix):
+        return "".join(one for one in delimiters if one in dovecot.lmtp_delimiters())
+    return delimiters or None
 
 
 def _imap(plan: Plan, address: str) -> dict[str, object]:

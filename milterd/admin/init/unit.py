@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import milterd
-from milterd.admin.init.fitting import Site
+from milterd.admin.init.fitting import MailHost
 from milterd.admin.scripts import UNIT_FILE
 from milterd.config import SYSTEM_CONFIG, SYSTEM_STATE, Config
 
@@ -19,13 +19,13 @@ _SHIPPED_COMMAND = f"/usr/bin/env milterd --config {SYSTEM_CONFIG}"
 _HOMES = ("/home", "/root")
 
 
-def unit_text(site: Site, config: Config) -> str:
-    settings = {"User": site.service_user}
+def unit_text(host: MailHost, config: Config) -> str:
+    settings = {"User": host.service_user}
     if config.imap and (secret := config.imap.password_file or config.imap.user_passwords_file):
         settings["LoadCredential"] = f"{secret.name}:{secret}".replace("%", "%%")
     if any(
         path.is_relative_to(home)
-        for path in (site.folder, _PACKAGE, Path(sys.base_prefix))
+        for path in (host.folder, _PACKAGE, Path(sys.base_prefix))
         for home in _HOMES
     ):
         settings["ProtectHome"] = "read-only"

@@ -25,7 +25,7 @@ class SpecialFolders:
 
 
 @dataclass(frozen=True)
-class Found:
+class FiledCopy:
     folder: str
     is_junk: bool
     is_subscribed: bool
@@ -43,7 +43,7 @@ def check_login(accounts: Accounts, login: str) -> SpecialFolders:
     return SpecialFolders(named(Role.JUNK), named(Role.TRASH))
 
 
-def find_message(accounts: Accounts, login: str, message_id: str) -> list[Found]:
+def find_message(accounts: Accounts, login: str, message_id: str) -> list[FiledCopy]:
     """Its copies in the inbox, and in every folder that is Junk or is named like it."""
     found = []
     with open_session(accounts, login) as session:
@@ -54,7 +54,7 @@ def find_message(accounts: Accounts, login: str, message_id: str) -> list[Found]
             if folder.counters and (is_inbox(name) or role in (Role.JUNK, Role.IGNORED)):
                 session.examine(name, folder.counters.validity)
                 found += [
-                    Found(display_name(name), role is Role.JUNK, name in subscribed, copy.header)
+                    FiledCopy(display_name(name), role is Role.JUNK, name in subscribed, copy.header)
                     for copy in session.summaries(session.with_message_id(message_id), headers=True)
                 ]
     return found
