@@ -12,8 +12,10 @@ from milterd.classifier.vocabulary import Floats
 
 BINS = 129
 _BIN_WIDTH = 0.25
-_SCORES = (np.arange(BINS) - BINS // 2) * _BIN_WIDTH
-_POWERS = np.stack([np.ones(BINS), _SCORES, _SCORES**2])
+# The bins of ham and then those of spam, in one row.
+_SCORES = np.tile(np.arange(BINS) - BINS // 2, 2) * _BIN_WIDTH
+_POWERS = np.stack([_SCORES**2, _SCORES, np.ones(2 * BINS)])
+_TOWARD_LABEL = _POWERS[1:] * np.repeat([-1, 1], BINS)
 _LEAST_SLOPE = 0.25
 _MOST_STEPS = 30
 
@@ -29,14 +31,12 @@ def score_bin(raw: float) -> int:
 
 def fit(ham: Floats, spam: Floats, params: Params) -> Calibration:
     """Logistic regression by Newton's method, in bounded steps, on the messages in each bin."""
-    slope, intercept = params.slope, 0.0
+    slope, intercept, messages = params.slope, 0.0, np.concatenate([ham, spam])
     for _ in range(_MOST_STEPS):
-        of_spam = 0.5 + 0.5 * np.tanh(0.5 * slope * _SCORES + 0.5 * intercept)
-        of_ham = 1 - of_spam
-        true_spam = spam * of_spam / (of_spam + params.slip)
-        expected_spam = (true_spam + ham * of_ham / (of_ham + params.slip)) * of_spam
-        by_intercept, by_slope, _ = (_POWERS @ (true_spam - expected_spam)).tolist()
-        ii, si, ss = (_POWERS @ (expected_spam * of_ham)).tolist()
+        right = 0.5 + 0.5 * np.tanh(np.dot((slope / 2, intercept / 2), _TOWARD_LABEL))
+        errors = messages * right / (right + params.slip) * (1 - right)
+        by_slope, by_intercept = _TOWARD_LABEL.dot(errors).tolist()
+        ss, si, ii = _POWERS.dot(errors * right).tolist()
         by_slope -= params.slope_pull * (slope - params.slope)
         by_intercept -= params.intercept_pull * intercept
         ss += params.slope_pull

@@ -207,6 +207,8 @@ class Teacher:
                 if self._ledger.position().generation != generation:
                     return
                 self._ledger.drop_features(numbers)
+        while self._store.database.shrink():
+            time.sleep(_PAUSE_SECONDS)
 
     def _in_turns(self, rows: Iterable[Any]) -> Iterator[list[Any]]:
         """Enough for one transaction at a time, with pauses in which other writers get the lock."""

@@ -73,6 +73,13 @@ class Database(ABC):
     def compact(self) -> None:
         """After a large deletion: give up the space, and what was written in it."""
 
+    def shrink(self) -> bool:
+        """Give some free space back to the disk, so briefly that other writers hardly wait.
+
+        Returns whether to call it again. A server does this by itself.
+        """
+        return False
+
     @abstractmethod
     def close(self) -> None: ...
 

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,6 +14,9 @@ from milterd.store.database import Database, ReplacedError, Row
 
 _SECONDS_TO_WAIT_FOR_A_WRITER = 120
 _TRIES_FOR_WAL = 50
+_PAGES_FREED_AT_ONCE = 500
+_FREE_SHARE_KEPT = 0.15  # new lessons soon fill that much
+_FREE_SHARE_OF_FORMAT_1 = 0.3  # such a file shrinks only by being written anew, once
 _NO_ACCESS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
 
@@ -68,17 +71,23 @@ class SqliteDatabase(Database):
         try:
             with self.lock:
                 yield
-        except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0)
-            kind = StoreAccessError if code & 0xFF in _NO_ACCESS else StoreError
-            # SQLite's own words name tables and columns. Those of Python's module can quote a row.
-            raise kind(f"{self.name}: {str(error) if code else cause_of(error)}") from error
-        except OSError as error:
-            raise StoreAccessError(f"{error.filename or self.name}: {cause_of(error)}") from error
+        except (sqlite3.Error, OSError) as error:
+            raise self._explained(error) from error
+
+    def _explained(self, error: sqlite3.Error | OSError) -> StoreError:
+        if isinstance(error, OSError):
+            return StoreAccessError(f"{error.filename or self.name}: {cause_of(error)}")
+        code = getattr(error, "sqlite_errorcode", 0)
+        kind = StoreAccessError if code & 0xFF in _NO_ACCESS else StoreError
+        # SQLite's own words name tables and columns. Those of Python's module can quote a row.
+        return kind(f"{self.name}: {str(error) if code else cause_of(error)}")
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
-        with self._errors():
-            return self._connection.execute(sql, parameters).fetchall()
+        try:  # `_errors` would cost as much as most statements do
+            with self.lock:
+                return self._connection.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self._errors():
@@ -108,6 +117,7 @@ class SqliteDatabase(Database):
         self.query("PRAGMA page_size = 16384")  # features pack badly into smaller pages
         for _ in range(_TRIES_FOR_WAL):
             try:
+                self.query("PRAGMA auto_vacuum = INCREMENTAL")  # on an older file, only `compact` brings it in
                 self.query("PRAGMA journal_mode = WAL")
                 return
             except StoreError:  # SQLite does not wait for another process that is making the same change
@@ -138,8 +148,22 @@ class SqliteDatabase(Database):
         return [fault for (fault,) in self.query("PRAGMA integrity_check(5)") if fault != "ok"]
 
     def compact(self) -> None:
+        self.query("PRAGMA auto_vacuum = INCREMENTAL")
         self.query("VACUUM")
         self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def shrink(self) -> bool:
+        free_share = self.value("PRAGMA freelist_count") / self.value("PRAGMA page_count")
+        if self.in_transaction or free_share < _FREE_SHARE_KEPT:
+            return False
+        if self.value("PRAGMA auto_vacuum"):
+            with self._errors():  # `execute` would stop after one page
+                self._connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_FREED_AT_ONCE})")
+            return True
+        if free_share > _FREE_SHARE_OF_FORMAT_1:
+            with suppress(StoreAccessError):  # it needs room for a copy
+                self.compact()
+        return False
 
     def close(self) -> None:
         self.resign()

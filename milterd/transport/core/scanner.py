@@ -57,6 +57,7 @@ class Scanner:
         self._domains = tuple("@" + domain.lower() for domain in config.site.domains)
         self._loader = ThreadPoolExecutor(2)  # its own, so that a hung database starves nothing else
         self._store_rests_until = 0.0
+        self._log = log.bind()  # which `log` would do anew for each line
         self._tallies: deque[tuple[float, str, Outcome]] = deque(maxlen=1_000_000)
 
     async def decide(
@@ -96,7 +97,7 @@ class Scanner:
             )
         if is_own:
             details["own"] = True
-        log.info(
+        self._log.info(
             "message",
             outcome=outcome,
             door=listener.door,
