@@ -9,7 +9,6 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from operator import add
 
 import numpy as np
 
@@ -29,9 +28,8 @@ _SEEN, _WEIGHTS, _ONES = slice(0, 2), slice(2, 4), 4
 
 @dataclass(slots=True)
 class Outlook:
-    """What a site's model, with or without a user's on top, brings to every message."""
+    """What a site's model brings to every message."""
 
-    #: From `Found.counts` to three numerators and their denominators. See `_log_ratios`.
     fractions: Floats
     plain_share: float
     prior: float
@@ -92,7 +90,8 @@ class Formula:
         counts = np.empty((_ONES + 1, len(keys)), np.float32)
         counts[_SEEN], counts[_WEIGHTS], counts[_ONES] = site.seen.get(rows).T, site.weights.get(keys).T, 1
         starter = self.starter.get(keys, rows) if self.starter else np.zeros(len(keys), np.float32)
-        ratios, leaning, rarity = _log_ratios(self._outlook(site), counts)
+        outlook = self._outlook(site)
+        ratios, leaning, rarity = _log_ratios(outlook.fractions, counts, outlook.plain_share)
 
         squares = np.empty((2, 2, len(keys)), np.float32)
         whole = squares[:, 0]
@@ -113,16 +112,17 @@ class Formula:
                 outlook.marks[mark] = self.mark(site, mark)
         marks = {mark: outlook.marks[mark] for mark in features.marks}
         if own:
-            outlook, counts = self._new_outlook(site, own.marks.total.weights), found.counts.copy()
+            fractions, counts = self._fractions(site, own.marks.total.weights), found.counts.copy()
             counts[_WEIGHTS] += own.weights.get(features.keys).T
-            ratios = _log_ratios(outlook, counts)[0]
+            ratios = _log_ratios(fractions, counts, outlook.plain_share)[0]
         terms = found.emphases * np.array(((ratios,), (found.starter,)))
         (in_whole, in_core), (starter_in_whole, starter_in_core) = found.runs.sums(terms).tolist()
         of_whole, of_core = sum(starter_in_whole), sum(starter_in_core)
-        for_whole = outlook.starter_for_ham if of_whole < 0 else outlook.starter_for_spam
-        for_core = outlook.starter_for_ham if of_core < 0 else outlook.starter_for_spam
-
         text = bisect_right(found.runs.fields, _LAST_TEXT_FIELD)
+        for_spam = outlook.starter_for_spam * min(sum(found.runs.sizes[:text]) / params.features_to_accuse, 1)
+        for_whole = outlook.starter_for_ham if of_whole < 0 else for_spam
+        for_core = outlook.starter_for_ham if of_core < 0 else for_spam
+
         whole_text, all_headers = sum(in_whole[:text]) + for_whole * of_whole, sum(in_whole[text:])
         core_text, core_headers = sum(in_core[:text]) + for_core * of_core, sum(in_core[text:])
         base = outlook.prior + sum(marks.values())
@@ -172,32 +172,50 @@ class Formula:
         """A mark is judged only by the lessons that its check was run on."""
         params, checked = self.params, site.marks.checked(mark.check)
         ham, spam = site.marks.marked(mark).weights
-        share, smoothing = spam_share(checked.weights), 2 * UNIT * params.smoothing
+        share, smoothing = _spam_share(checked.weights), 2 * UNIT * params.smoothing
         ratio = math.log((1 + spam / (smoothing * share)) / (1 + ham / (smoothing * (1 - share))))
         learned = params.mark_share * _trust(min(checked.messages), params.lessons_for_half_trust) * ratio
         return learned + self._first_weights.get(mark, 0.0) / params.slope
 
     def steepness(self, site: SiteModel, label: Label, found: Found) -> float:
         """How far the message's raw score moves for a little more weight with this label."""
-        row = self._outlook(site).fractions[0 if label else 3]
+        row = self._outlook(site).fractions[0 if label else 3]  # the side of the evidence that grows
         smoothed = row @ found.counts / row[_WEIGHTS][label]
         return float((found.emphases[0] / smoothed).sum(axis=1).max())
 
     def _outlook(self, site: SiteModel) -> Outlook:
         if not (outlook := site.derived.get(self)):
-            outlook = site.derived[self] = self._new_outlook(site, (0, 0))
+            outlook = site.derived[self] = self._new_outlook(site)
         return outlook
 
-    def _new_outlook(self, site: SiteModel, own_weights: Pair) -> Outlook:
-        params, messages, scarcer = self.params, sum(site.messages), min(site.messages)
-        ham, spam = map(add, site.marks.total.weights, own_weights)
-        share, plain = spam_share((ham, spam)), (site.messages[1] + 1) / (messages + 2)
-        once = 1 / (messages + 1)  # a key's frequency is this times (ham + spam + 1)
+    def _new_outlook(self, site: SiteModel) -> Outlook:
+        params, scarcer, (ham, spam) = self.params, min(site.messages), site.marks.total.weights
+        # Without spam to set beside them, the plain counts and the prior would say that all mail is good.
+        maturity = _trust(site.messages[1], params.lessons_to_grow_up / 2) if self.starter else 1
+        youth, experience = 1 - _trust(scarcer, params.lessons_to_grow_up), self.experience(site)
+        return Outlook(
+            self._fractions(site, (0, 0)),
+            plain_share=params.plain_share * maturity,
+            prior=params.prior_share * maturity * math.log((spam + UNIT) / (ham + UNIT)),
+            starter_for_ham=params.starter_for_ham * experience,
+            starter_for_spam=(params.starter_for_spam + youth * params.young_starter_for_spam) * experience,
+            core_discount=params.young_core_discount * (1 - _trust(scarcer, params.lessons_to_trust_core, 2)),
+            marks={},
+        )
+
+    def _fractions(self, site: SiteModel, own_weights: Pair) -> Floats:
+        """The matrix that takes a key's counts to the numerators and denominators of its `_log_ratios`.
+
+        Smoothing is shared out as the classes are, so that a feature never seen is no evidence.
+        """
+        params, messages, (ham, spam) = self.params, sum(site.messages), site.marks.total.weights
+        share = _spam_share((ham + own_weights[0], spam + own_weights[1]))
+        plain = (site.messages[1] + 1) / (messages + 2)
+        once = 1 / (messages + 1)  # a key's frequency is this times (ham seen + spam seen + 1)
         # Among the first few messages every feature looks common.
         common = 2 * UNIT * params.common_smoothing * _trust(messages, params.lessons_to_grow_up, 2) * once
         smoothing = 2 * UNIT * params.smoothing + common
-        # Smoothing is shared out as the classes are, so that a feature never seen is no evidence.
-        fractions = (
+        rows = (
             # ham seen, spam seen, ham's weight, spam's weight, 1
             (common, common, 0, 1 / share, smoothing),
             (0, 1 / plain, 0, 0, 1),
@@ -206,18 +224,7 @@ class Formula:
             (1 / (1 - plain), 0, 0, 0, 1),
             (once, once, 0, 0, once),
         )
-        # Without spam to set beside them, the plain counts and the prior would say that all mail is good.
-        maturity = _trust(site.messages[1], params.lessons_to_grow_up / 2) if self.starter else 1
-        youth, experience = 1 - _trust(scarcer, params.lessons_to_grow_up), self.experience(site)
-        return Outlook(
-            np.array(fractions, np.float32),
-            plain_share=params.plain_share * maturity,
-            prior=params.prior_share * maturity * math.log((spam + UNIT) / (ham + UNIT)),
-            starter_for_ham=params.starter_for_ham * experience,
-            starter_for_spam=(params.starter_for_spam + youth * params.young_starter_for_spam) * experience,
-            core_discount=params.young_core_discount * (1 - _trust(scarcer, params.lessons_to_trust_core, 2)),
-            marks={},
-        )
+        return np.array(rows, np.float32)
 
     def _field_shares(self, fields: tuple[Field, ...]) -> Floats:
         """The site's and the starter's, which knows only text."""
@@ -237,7 +244,7 @@ class Formula:
                     squares[:, run] *= np.array((most / unknown, 1), np.float32).take(known)
 
 
-def spam_share(weights: Pair) -> float:
+def _spam_share(weights: Pair) -> float:
     return (weights[1] + UNIT) / (weights[0] + weights[1] + 2 * UNIT)
 
 
@@ -245,12 +252,12 @@ def _trust(lessons: float, for_half: float, steepness: int = 1) -> float:
     return float(lessons**steepness / (lessons**steepness + for_half**steepness))
 
 
-def _log_ratios(outlook: Outlook, counts: Floats) -> Floats:
+def _log_ratios(fractions: Floats, counts: Floats, plain_share: float) -> Floats:
     """Three rows: each key's evidence for spam, its leaning in the plain counts alone, and its rarity.
 
     The first two are log P(key | spam) / P(key | ham), and the third is log(1 + 1 / frequency).
     """
-    parts = outlook.fractions.dot(counts)
+    parts = fractions.dot(counts)
     logs: Floats = np.log(parts[:3] / parts[3:])
-    logs[0] += outlook.plain_share * logs[1]
+    logs[0] += plain_share * logs[1]
     return logs
