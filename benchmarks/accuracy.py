@@ -146,8 +146,7 @@ def corrections(corpora: Corpora) -> None:
 
 
 SCENARIOS: dict[str, Callable[[Corpora], None]] = {
-    run.__name__.replace("_", "-"): run
-    for run in (headline, leaks, sources, shared_site, corrections)
+    run.__name__.replace("_", "-"): run for run in (headline, leaks, sources, shared_site, corrections)
 }
 
 

@@ -88,7 +88,9 @@ def main(corpus: Path, lessons: int, kept: Path | None) -> None:
         if kept:
             shutil.copy(kept, path)
         measure("replay", StoreSettings(path=path), Filter.replay)
-        measure("expiry", StoreSettings(path=path, max_lessons=lessons // 2, max_megabytes=10**6), Filter.expire)
+        measure(
+            "expiry", StoreSettings(path=path, max_lessons=lessons // 2, max_megabytes=10**6), Filter.expire
+        )
 
 
 if __name__ == "__main__":

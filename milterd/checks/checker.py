@@ -40,6 +40,7 @@ class Checker:
     def __init__(self, config: Config) -> None:
         self.resolver = Resolver(config.dkim)
         self._relays = config.site.relays
+        self._own_domains = OwnDomainCheck(config.site)
         self._checks = list(configured_checks(config))
 
     def prepare(self, envelope: Envelope, message: Message, raw: bytes | None) -> Inquiry:
@@ -48,8 +49,12 @@ class Checker:
         if envelope.is_own:
             steps["route"] = Result("own")
         elif self._checks:
-            client = None if envelope.sender is None else find_client(envelope, message, self._relays)
-            mail = CheckedMail(message, raw, client, envelope.sender or "", author_domains(message))
+            authors = author_domains(message)
+            # A colleague's laptop would fail SPF, and their mail would be flagged as forged.
+            may_be_colleague = envelope.may_be_own and self._own_domains.is_claimed_by(authors)
+            has_client = envelope.sender is not None and not may_be_colleague
+            client = find_client(envelope, message, self._relays) if has_client else None
+            mail = CheckedMail(message, raw, client, envelope.sender or "", authors)
             for check in self._checks:
                 try:
                     steps[check.name] = check.prepare(mail)

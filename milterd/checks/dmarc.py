@@ -18,7 +18,7 @@ _MOST_LABELS = 7  # §4.10: with the name itself, a walk asks eight questions at
 _VERSION = re.compile(r"[vV][ \t]*=[ \t]*DMARC1[ \t]*(?:;|$)")
 
 
-class Record(NamedTuple):
+class DmarcRecord(NamedTuple):
     """The tags of §4.7, with their defaults filled in and t=y applied."""
 
     p: str
@@ -28,7 +28,7 @@ class Record(NamedTuple):
     strict: frozenset[str]  # the checks whose domain must be From's exactly
 
 
-def read_record(texts: Records) -> Record | None:
+def read_record(texts: Records) -> DmarcRecord | None:
     records = [text for text in texts if _VERSION.match(text)]
     if len(records) != 1:
         return None
@@ -44,7 +44,7 @@ def read_record(texts: Records) -> Record | None:
     lowered = tags.get("t") == "y"  # a domain that is testing asks for one level less
     p, sp, np = (_POLICIES[max(_POLICIES.index(policy) - lowered, 0)] for policy in policies)
     strict = frozenset(check for check in ("dkim", "spf") if tags.get(f"a{check}") == "s")
-    return Record(p, sp, np, tags.get("psd", "u")[:2], strict)
+    return DmarcRecord(p, sp, np, tags.get("psd", "u")[:2], strict)
 
 
 class DmarcCheck:
@@ -84,7 +84,7 @@ async def _judge(author: str, inquiry: Inquiry) -> Result:
     return Result("fail", detail=policy) if is_certain else Result("temperror")
 
 
-async def _find_policy(author: str, inquiry: Inquiry) -> tuple[Record, str] | None:
+async def _find_policy(author: str, inquiry: Inquiry) -> tuple[DmarcRecord, str] | None:
     """§4.10.1: the record of the domain itself, of its organization, or of its public suffix."""
     if record := await inquiry.ask(f"_dmarc.{author}", "TXT", read_record):
         return record, record.p
@@ -108,7 +108,7 @@ async def _is_aligned(domain: str, author: str, strict: bool, inquiry: Inquiry) 
     return _organization(domain, await _walk(domain, inquiry)) == organization
 
 
-async def _walk(domain: str, inquiry: Inquiry) -> dict[str, Record]:
+async def _walk(domain: str, inquiry: Inquiry) -> dict[str, DmarcRecord]:
     """§4.10: the records at a domain and above it, longest name first."""
     labels = domain.split(".")[1:][-_MOST_LABELS:]
     records = {}
@@ -120,7 +120,7 @@ async def _walk(domain: str, inquiry: Inquiry) -> dict[str, Record]:
     return records
 
 
-def _organization(domain: str, records: dict[str, Record]) -> str:
+def _organization(domain: str, records: dict[str, DmarcRecord]) -> str:
     """§4.10.2: the highest name with a record, or the one below it if that is a public suffix."""
     highest = next(reversed(records), domain)
     if highest != domain and records[highest].psd == "y":

@@ -13,3 +13,5 @@ class Envelope(NamedTuple):
     sender: str | None = None
     #: The site's own mail: from a user who has logged in, or from one of the site's own programs.
     is_own: bool = False
+    #: Postfix has removed its Received header, which alone would show a login behind the queue.
+    may_be_own: bool = False

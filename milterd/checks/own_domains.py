@@ -1,5 +1,6 @@
 """Whether outside mail that claims one of the site's own domains can prove it."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from milterd.checks.check import CheckedMail, Job
@@ -16,8 +17,11 @@ class OwnDomainCheck:
     def __init__(self, settings: SiteSettings) -> None:
         self._endings = tuple(f".{domain_entry(domain)}" for domain in settings.domains)
 
+    def is_claimed_by(self, authors: Iterable[str]) -> bool:
+        return any(f".{author}".endswith(self._endings) for author in authors)
+
     def prepare(self, mail: CheckedMail) -> Result | Job:
-        if not (mail.client and any(f".{author}".endswith(self._endings) for author in mail.authors)):
+        if not (mail.client and self.is_claimed_by(mail.authors)):
             return NOT_CHECKED
         return partial(_judge, mail.raw is not None)
 

@@ -12,9 +12,9 @@ from milterd.message.read import Message
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
-_MOST_HOPS = 20
+MOST_HOPS = 20
 _LONGEST_RECEIVED = 1000
-_LOCALHOST = ("127.0.0.1", "::1")  # a relay's own content filter
+LOCALHOST = ("127.0.0.1", "::1")  # a relay's own content filter
 # RFC 1918, 6598, 3927, 4193 and 4291. The rest of 127.0.0.0/8 is left to play the Internet in trials.
 _PRIVATE = [
     *map(ipaddress.ip_network, ("127.0.0.1", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")),
@@ -57,14 +57,14 @@ def find_client(envelope: Envelope, message: Message, relays: Sequence[Network])
         return Client(address, envelope.helo)
     # Each header is believed only because the one above it names a host of the site's.
     for hop in map(read_hop, received_headers(message)):
-        if hop is None or not (is_relay(hop.address) or str(hop.address) in _LOCALHOST):
+        if hop is None or not (is_relay(hop.address) or str(hop.address) in LOCALHOST):
             return hop
     return None
 
 
 def received_headers(message: Message) -> list[str]:
     """Newest first."""
-    return [value for name, value in message.all_headers if name == "received"][:_MOST_HOPS]
+    return [value for name, value in message.all_headers if name == "received"][:MOST_HOPS]
 
 
 def read_hop(received: str) -> Client | None:

@@ -12,6 +12,7 @@ import dns.resolver
 from cachebox import VTTLCache
 
 from milterd.config.dkim import DkimSettings
+from milterd.config.durations import DAY
 
 T = TypeVar("T")
 Kind = Literal["A", "AAAA", "MX", "PTR", "TXT"]
@@ -21,7 +22,7 @@ CACHE_BYTES = 4_000_000  # of records as text: some 15,000 answers
 _BYTES_OF_AN_ENTRY = 200
 _MOST_UNDER_WAY = 500  # each holds a socket
 _NEGATIVE_SECONDS = 60
-_LONGEST_SECONDS = 24 * 3600
+_LONGEST_SECONDS = DAY
 _RESOLV_CONF_SECONDS = 5
 
 

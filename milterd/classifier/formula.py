@@ -22,7 +22,7 @@ from milterd.classifier.vocabulary import Features, Field, Floats, Label, Mark, 
 
 _LAST_TEXT_FIELD = Field.SUBJECT
 _TINY = np.array(1e-30, np.float32)
-# The rows of `Found.counts`. The last is all ones.
+# The rows of `KnownCounts.counts`. The last is all ones.
 _SEEN, _WEIGHTS, _ONES = slice(0, 2), slice(2, 4), 4
 
 
@@ -40,7 +40,7 @@ class Outlook:
 
 
 @dataclass(slots=True)
-class Found:
+class KnownCounts:
     """What the site's model and the starter know of a message's keys. The last axis is the key's."""
 
     runs: FieldRuns
@@ -60,9 +60,9 @@ class Raw:
     """One user's view of a message, before calibration."""
 
     prior: float
-    terms: Floats  # shaped like `Found.emphases`
+    terms: Floats  # shaped like `KnownCounts.emphases`
     starter_weight: float
-    fields: list[float]  # the sum of the terms in each of `Found.runs`
+    fields: list[float]  # the sum of the terms in each of `KnownCounts.runs`
     marks: dict[Mark, float]
     whole: float
     core: float  # what the core adds to that
@@ -84,7 +84,7 @@ class Formula:
         self._base_emphasis = np.array(params.base_emphasis, np.float32)
         self._shares = cache(self._field_shares)
 
-    def look_up(self, site: SiteModel, features: Features) -> Found:
+    def look_up(self, site: SiteModel, features: Features) -> KnownCounts:
         keys = features.keys
         rows, runs = site.seen.rows(keys), FieldRuns(keys)
         counts = np.empty((_ONES + 1, len(keys)), np.float32)
@@ -103,9 +103,9 @@ class Formula:
         self._limit_unknown(whole, runs, counts, starter)
         # Each field is scaled to its share, so that length is no evidence.
         squares *= (self._shares(runs.fields) / (runs.sums(squares) + _TINY)).repeat(runs.sizes, -1)
-        return Found(runs, counts, ratios, starter, np.sqrt(squares, squares))
+        return KnownCounts(runs, counts, ratios, starter, np.sqrt(squares, squares))
 
-    def raw(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Found) -> Raw:
+    def raw(self, site: SiteModel, own: PersonalModel | None, features: Features, found: KnownCounts) -> Raw:
         params, outlook, ratios = self.params, self._outlook(site), found.ratios
         for mark in features.marks:
             if mark not in outlook.marks:
@@ -136,7 +136,9 @@ class Formula:
         fields = [ours + for_whole * its for ours, its in zip(in_whole, starter_in_whole, strict=True)]
         return Raw(outlook.prior, terms, for_whole, fields, marks, whole, max(core - whole, 0))
 
-    def score(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Found) -> Score:
+    def score(
+        self, site: SiteModel, own: PersonalModel | None, features: Features, found: KnownCounts
+    ) -> Score:
         raw, (slope, intercept) = self.raw(site, own, features, found), site.calibration(self.params)
         scale = slope * self.trust(site)
         score = Score(
@@ -177,7 +179,7 @@ class Formula:
         learned = params.mark_share * _trust(min(checked.messages), params.lessons_for_half_trust) * ratio
         return learned + self._first_weights.get(mark, 0.0) / params.slope
 
-    def steepness(self, site: SiteModel, label: Label, found: Found) -> float:
+    def steepness(self, site: SiteModel, label: Label, found: KnownCounts) -> float:
         """How far the message's raw score moves for a little more weight with this label."""
         row = self._outlook(site).fractions[0 if label else 3]  # the side of the evidence that grows
         smoothed = row @ found.counts / row[_WEIGHTS][label]

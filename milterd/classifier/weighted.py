@@ -6,7 +6,7 @@ applied twice: in the user's view for their own model, and in the site's view fo
 """
 
 from milterd.classifier.calibration import score_bin
-from milterd.classifier.formula import Formula, Found, Raw
+from milterd.classifier.formula import Formula, KnownCounts, Raw
 from milterd.classifier.interface import Classifier, Score
 from milterd.classifier.lesson import EVEN, UNIT, Lesson, Origin, Standing
 from milterd.classifier.models import PersonalModel, SiteModel
@@ -23,14 +23,21 @@ class WeightedBayes(Classifier):
     def __init__(self, formula: Formula) -> None:
         self._formula, self._params = formula, formula.params
 
-    def look_up(self, site: SiteModel, features: Features) -> Found:
+    def look_up(self, site: SiteModel, features: Features) -> KnownCounts:
         return self._formula.look_up(site, features)
 
-    def score(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Found) -> Score:
+    def score(
+        self, site: SiteModel, own: PersonalModel | None, features: Features, found: KnownCounts
+    ) -> Score:
         return self._formula.score(site, own, features, found)
 
     def judge(
-        self, site: SiteModel, own: PersonalModel | None, draft: Lesson, features: Features, found: Found
+        self,
+        site: SiteModel,
+        own: PersonalModel | None,
+        draft: Lesson,
+        features: Features,
+        found: KnownCounts,
     ) -> Lesson:
         views = self._views(site, own, features, found)
         if draft.is_observation:
@@ -42,7 +49,12 @@ class WeightedBayes(Classifier):
         return self._weighed(site, self._credited(site, draft, views[0]), features, found, views)
 
     def weigh(
-        self, site: SiteModel, own: PersonalModel | None, lesson: Lesson, features: Features, found: Found
+        self,
+        site: SiteModel,
+        own: PersonalModel | None,
+        lesson: Lesson,
+        features: Features,
+        found: KnownCounts,
     ) -> Lesson:
         views = self._views(site, own, features, found)
         lesson = lesson if lesson.mailbox else self._credited(site, lesson, views[0])
@@ -55,7 +67,9 @@ class WeightedBayes(Classifier):
         needed = [Label.HAM] if self._formula.starter else [Label.SPAM, Label.HAM]
         return [label for label in needed if not site.messages[label]]
 
-    def _views(self, site: SiteModel, own: PersonalModel | None, features: Features, found: Found) -> _Views:
+    def _views(
+        self, site: SiteModel, own: PersonalModel | None, features: Features, found: KnownCounts
+    ) -> _Views:
         everyones = self._formula.raw(site, None, features, found)
         return everyones, self._formula.raw(site, own, features, found) if own else everyones
 
@@ -72,7 +86,7 @@ class WeightedBayes(Classifier):
         return lesson._replace(credence=round(UNIT * credence))
 
     def _weighed(
-        self, site: SiteModel, lesson: Lesson, features: Features, found: Found, views: _Views
+        self, site: SiteModel, lesson: Lesson, features: Features, found: KnownCounts, views: _Views
     ) -> Lesson:
         params, label = self._params, lesson.label
         own = self._weight(site, lesson, views[1], lesson.belief)
@@ -112,7 +126,7 @@ class WeightedBayes(Classifier):
             weight *= min(max(sign * self._evidence(site, lesson) / params.telling_behaviour, 0), 1)
         return weight
 
-    def _one_step(self, site: SiteModel, label: Label, found: Found, view: Raw) -> int:
+    def _one_step(self, site: SiteModel, label: Label, found: KnownCounts, view: Raw) -> int:
         """The most weight that one user's correction has for the others. Several users' steps add up."""
         params = self._params
         gap = params.agreed_log_odds - label.sign * self._formula.log_odds(site, view)

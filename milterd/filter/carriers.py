@@ -8,16 +8,17 @@ from collections import deque
 
 from milterd.checks.alignment import domain_of
 from milterd.checks.results import Result, Results
+from milterd.config.durations import DAY
 from milterd.message.domains import registered_domain
 from milterd.store import Store
 from milterd.store.carriers import CarrierTable
 
 #: A client is a relay once it has brought good mail that fails, from this many domains.
 DOMAINS_OF_A_RELAY = 3
-KEEP_SECONDS = 90 * 24 * 3600
+KEEP_SECONDS = 90 * DAY
 
 _MOST_WATCHED = 10_000
-_NOTED_AGAIN_SECONDS = 24 * 3600
+_NOTED_AGAIN_SECONDS = DAY
 
 
 class Carriers:

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from milterd.classifier import Label
 from milterd.classifier.lesson import Lesson, Origin
+from milterd.config.durations import DAY
 from milterd.config.scoring import StoreSettings
-from milterd.filter.order import DAY
 
 _CORRECTIONS_LAST_LONGER = 3
 # When room is short, a lesson that has weight stays this many times as long as one without.

@@ -16,13 +16,13 @@ from milterd.features.extractor import Extractor, load_embedder
 from milterd.features.rules import RuleSet, load_rules, rule_files_state
 from milterd.filter.explanation import Explanation, RuleWorth, explanation, worth
 from milterd.filter.housekeeping import Housekeeping
-from milterd.filter.memory import LiveModels
+from milterd.filter.live_models import LiveModels
 from milterd.filter.method import choose_classifier
 from milterd.filter.read_ahead import read_ahead
 from milterd.filter.reasons import PlainReason, plain_reasons
 from milterd.filter.senders import Senders
 from milterd.filter.stamp import STAMP_HEADER, Stamp, read_stamp, write_stamp
-from milterd.filter.teacher import Example, Outcome, Progress, Teacher, quietly
+from milterd.filter.teacher import Outcome, Progress, Teacher, TrainingExample, quietly
 from milterd.filter.verdict import Reading, Verdict
 from milterd.message.read import Message, read_message
 from milterd.store import Store
@@ -210,7 +210,9 @@ class Filter:
     ) -> Counter[Outcome]:
         """Learn many messages, in an order that suits the classifier. Only their features are held."""
         readings = read_ahead(self.read, mail, may_fork=not self._extractor.embedder)
-        run = [Example(reading.identity, reading.features, Label(label)) for label, reading in readings]
+        run = [
+            TrainingExample(reading.identity, reading.features, Label(label)) for label, reading in readings
+        ]
         return self._teacher.train(run, user or "", origin, progress)
 
     def forget(self, mail: bytes | Reading, user: str | None = None) -> bool:
@@ -242,7 +244,7 @@ class Filter:
         return self._housekeeping.erase(user)
 
     def _learn(self, reading: Reading, known: Label | Behaviour, user: str, origin: Origin) -> Outcome:
-        example = Example(reading.identity, self._features(reading, user), known)
+        example = TrainingExample(reading.identity, self._features(reading, user), known)
         return self._teacher.learn(example, user, origin, lambda: self._look_up(reading))
 
     def _reading(self, mail: bytes | Reading) -> Reading:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import date
 
 from milterd.classifier.lesson import Lesson
+from milterd.config.durations import DAY
 from milterd.config.scoring import StoreSettings
 from milterd.errors import MilterdError
 from milterd.filter.expiry import ages_in_days, surviving
-from milterd.filter.order import DAY
 from milterd.filter.teacher import Teacher
 from milterd.store import Store
 from milterd.store.tallies import day_of
@@ -45,9 +45,8 @@ class Housekeeping:
                 if not self._store.ledger.mentions(user):
                     self._store.erase(user)
                     break
-            dropped += self._teacher.replay(lambda lessons: [one for one in lessons if one.mailbox != user])[
-                1
-            ]
+            _, gone = self._teacher.replay(lambda lessons: [one for one in lessons if one.mailbox != user])
+            dropped += gone
         self._teacher.drop_unused_features()
         self._store.database.compact()
         return dropped

@@ -12,7 +12,7 @@ from milterd.classifier import Features, Label
 from milterd.classifier.interface import Classifier
 from milterd.classifier.lesson import Entry, Lesson, Standing
 from milterd.classifier.models import SiteModel
-from milterd.filter.memory import Models
+from milterd.filter.live_models import Models
 
 #: Passes long work through, with a word for what is being done to it.
 Progress = Callable[[Iterable[Any], str], Iterable[Any]]

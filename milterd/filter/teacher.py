@@ -14,14 +14,14 @@ from milterd.classifier import Features, Label
 from milterd.classifier.interface import Classifier
 from milterd.classifier.lesson import Behaviour, Entry, Lesson, Origin
 from milterd.errors import StoreError
-from milterd.filter.memory import LiveModels
+from milterd.filter.live_models import LiveModels
 from milterd.filter.order import interleaved, replay_order
 from milterd.filter.replay import Progress, Replay, quietly
 from milterd.store import Store
 from milterd.store.ledger import Position
 from milterd.store.tallies import MISSED, RESCUED, day_of
 
-__all__ = ["Example", "Outcome", "Progress", "Teacher", "quietly"]
+__all__ = ["Outcome", "Progress", "Teacher", "TrainingExample", "quietly"]
 
 # From this many lessons on, a run counts as bulk training; on a new store, from a handful on.
 _BULK, _HANDFUL = 50, 5
@@ -33,7 +33,7 @@ _SECONDS_BETWEEN_PAUSES, _PAUSE_SECONDS = 1, 0.11
 _ROWS_BETWEEN_SNAPSHOTS, _SHARE_BETWEEN_SNAPSHOTS = 300, 0.02
 
 
-class Example(NamedTuple):
+class TrainingExample(NamedTuple):
     identity: bytes
     features: Features
     #: Its label, or else what the user did, from which the classifier infers one.
@@ -82,7 +82,7 @@ class Teacher:
                 self._uncommitted = None
 
     def learn(
-        self, example: Example, mailbox: str, origin: Origin, look_up: Callable[[], Any] | None = None
+        self, example: TrainingExample, mailbox: str, origin: Origin, look_up: Callable[[], Any] | None = None
     ) -> Outcome:
         """`look_up` gives the classifier's, if the caller may have it already."""
         identity, features, known = example
@@ -122,7 +122,7 @@ class Teacher:
             return forgotten
 
     def train(
-        self, run: Sequence[Example], mailbox: str, origin: Origin, progress: Progress
+        self, run: Sequence[TrainingExample], mailbox: str, origin: Origin, progress: Progress
     ) -> Counter[Outcome]:
         """Learn a run of labelled messages, interleaved."""
         # The last word on a message stands, so that a run with both labels for it is stable when repeated.
@@ -154,7 +154,7 @@ class Teacher:
         with self.transaction():
             return +outcomes
 
-    def _correct(self, example: Example, mailbox: str) -> Outcome:
+    def _correct(self, example: TrainingExample, mailbox: str) -> Outcome:
         """Training on a message twice changes nothing, whatever the size of either run."""
         earlier = self._ledger.live(mailbox, example.identity)
         trained = earlier and earlier.label is example.known and earlier.origin is Origin.TRAINING

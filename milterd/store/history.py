@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from milterd.config.durations import DAY
 from milterd.config.history import HistorySettings
 from milterd.store.database import Database, Row
 
 _NANOSECONDS = 1_000_000_000
-_DAY = 86_400
 _REMOVED_AT_ONCE = 5_000  # so that other writers wait only a moment
 _UNSTORABLE = re.compile("[\0\n\ud800-\udfff]")
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -159,7 +159,7 @@ class History:
     def expire(self, settings: HistorySettings) -> None:
         """Remove what is past the limits. Call it outside a transaction: it makes short ones of its own."""
         database, now = self._database, time.time()
-        oldest = _id_at(now - settings.keep_days * _DAY if settings.enabled else now)
+        oldest = _id_at(now - settings.keep_days * DAY if settings.enabled else now)
         self._remove_before(oldest)
         self.trim(settings)
         with database.transaction():

@@ -117,7 +117,9 @@ class SqliteDatabase(Database):
         self.query("PRAGMA page_size = 16384")  # features pack badly into smaller pages
         for _ in range(_TRIES_FOR_WAL):
             try:
-                self.query("PRAGMA auto_vacuum = INCREMENTAL")  # on an older file, only `compact` brings it in
+                self.query(
+                    "PRAGMA auto_vacuum = INCREMENTAL"
+                )  # on an older file, only `compact` brings it in
                 self.query("PRAGMA journal_mode = WAL")
                 return
             except StoreError:  # SQLite does not wait for another process that is making the same change

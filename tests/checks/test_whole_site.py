@@ -136,3 +136,16 @@ def test_correspondents_and_replies(office):
     assert send("ann@partners.example", topic="pills") == "INBOX"
     office.move_last("INBOX", "Junk")
     office.wait_until("Junk", "ann@partners.example", HOME, "pills", reply)
+
+
+@pytest.mark.parametrize("office", ["lmtp"], indirect=True)
+def test_no_forgery_is_seen_where_postfix_removes_the_header_that_would_show_a_login(office):
+    table = office.postfix.folder / "etc" / "hide_clients"
+    table.write_text("/^Received: from mx.example.net / IGNORE\n")
+    office.postfix.stop()
+    with (table.parent / "main.cf").open("a") as main_cf:
+        main_cf.write(f"\nheader_checks = regexp:{table}\n")
+    office.postfix.start()
+    assert office.send("colleague@example.org", UNNAMED) == "INBOX"
+    assert b"from mx.example.net " not in office.last
+    assert office.send("a@shop.example", FORGER) == "Junk"

@@ -102,6 +102,12 @@ def test_on_the_first_day_the_starter_catches_spam_and_passes_a_receipt(sqlite_c
         assert spam_filter.score(RECEIPT, A).probability < 0.1
 
 
+@pytest.mark.parametrize(("text", "subject"), [("Hello, are you there?", "Hello"), ("hi", "hi")])
+def test_on_the_first_day_a_short_greeting_passes(sqlite_config, text, subject):
+    with first_day(sqlite_config) as spam_filter:
+        assert not spam_filter.score(message(text, subject), A).flagged
+
+
 @pytest.mark.parametrize("ham", [0, 2])
 def test_the_starter_flags_nothing_until_the_site_has_some_good_mail(sqlite_config, ham):
     with first_day(sqlite_config, ham) as spam_filter:

@@ -38,12 +38,12 @@ class Directive(NamedTuple):
     host_bits: dict[int, int]  # by IP version: how many low bits may differ
 
 
-class Record(NamedTuple):
+class SpfRecord(NamedTuple):
     directives: tuple[Directive, ...]
     redirect: str
 
 
-def read_record(texts: Sequence[str]) -> Record | str:
+def read_record(texts: Sequence[str]) -> SpfRecord | str:
     """The one SPF record among a name's TXT records, or the result for the want of it."""
     records = [text for text in texts if text[:7].lower() in ("v=spf1", "v=spf1 ")]
     if not records:
@@ -56,7 +56,7 @@ def read_record(texts: Sequence[str]) -> Record | str:
         return "permerror"  # §4.6: a slip anywhere, even after the directive that would match
 
 
-def _parse(record: str) -> Record:
+def _parse(record: str) -> SpfRecord:
     directives, modifiers = [], {}
     for term in filter(None, record.split(" ")[1:]):
         if not (modifier := _MODIFIER.fullmatch(term)):
@@ -67,7 +67,7 @@ def _parse(record: str) -> Record:
             modifiers[name] = modifier[2]
         elif not is_macro_string(modifier[2]):
             raise ValueError(term)
-    return Record(tuple(directives), modifiers.get("redirect", ""))
+    return SpfRecord(tuple(directives), modifiers.get("redirect", ""))
 
 
 @lru_cache(maxsize=1000)

@@ -5,12 +5,12 @@ fetchmail and relays hand mail in from those hosts too, but its Received headers
 A stranger can add such headers, but only below the true ones, and can remove none.
 """
 
-import ipaddress
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from milterd.checks.relays import LOCALHOST, MOST_HOPS, parse_ip
 from milterd.config.site import SiteSettings
 from milterd.message.headers import Header
 
@@ -23,7 +23,6 @@ _BY = re.compile(r"\bby (\S+)")
 _AFTER_LOGIN = (["ESMTPA"], ["ESMTPSA"], ["UTF8SMTPA"], ["UTF8SMTPSA"])  # RFC 3848, RFC 6531 §4.3
 _WEBMAIL = (["HTTP"], ["HTTPS"])  # it names the user's browser
 _FROM_A_MAILBOX = re.compile("LMTP|POP|IMAP")
-_MOST_HOPS = 20
 
 
 class Arrival(NamedTuple):
@@ -61,7 +60,7 @@ class OwnMail:
                 protocols = [protocol.upper() for protocol in _PROTOCOL.findall(hop)]
                 if arrival.is_traced and _shows_login(hops, protocols, arrival.queue_id):
                     return True
-                if len(hops) > _MOST_HOPS or self._is_from_outside(hop, protocols):
+                if len(hops) > MOST_HOPS or self._is_from_outside(hop, protocols):
                     return False
         return is_from_our_host
 
@@ -75,15 +74,21 @@ class OwnMail:
 
     def _kind_of_host(self, address: str) -> Literal["relay", "ours", "localhost", "stranger"] | None:
         """None if it is no IP address."""
-        try:
-            parsed = ipaddress.ip_address(address)
-        except ValueError:
+        if not (parsed := parse_ip(address)):
             return None
         if any(parsed in relay.addresses for relay in self._site.relays):
             return "relay"
         if any(parsed in network.addresses for network in self._site.networks):
             return "ours"
-        return "localhost" if address in ("127.0.0.1", "::1") else "stranger"
+        return "localhost" if str(parsed) in LOCALHOST else "stranger"
+
+
+def is_trace_removed(arrival: Arrival, headers: Sequence[Header]) -> bool:
+    """Many sites drop Postfix's header from submitted mail by `header_checks`, to hide where users are."""
+    if not (arrival.is_traced and arrival.queue_id):
+        return False
+    queue_id = f" id {arrival.queue_id}"
+    return not any(queue_id in hop for name, hop in headers if name == "received")
 
 
 def _may_show_login(headers: Sequence[Header]) -> bool:

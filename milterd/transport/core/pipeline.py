@@ -7,7 +7,7 @@ from milterd.checks.checker import Checker
 from milterd.checks.inquiry import Inquiry
 from milterd.config import Config
 from milterd.message.read import Message, read_message
-from milterd.transport.core.arrival import Arrival, OwnMail
+from milterd.transport.core.arrival import Arrival, OwnMail, is_trace_removed
 from milterd.transport.core.decision import Decider, Decision
 from milterd.transport.core.slots import ScoringSlots
 from milterd.transport.core.spool import Spool
@@ -51,7 +51,8 @@ class Pipeline:
         raw = spool.start(size)
         message = read_message(raw)
         is_own = self._own_mail.includes(arrival, message.all_headers)
-        envelope = Envelope(arrival.client, arrival.helo, _bare(arrival.sender), is_own)
+        may_be_own = is_trace_removed(arrival, message.all_headers)
+        envelope = Envelope(arrival.client, arrival.helo, _bare(arrival.sender), is_own, may_be_own)
         return message, self._checker.prepare(envelope, message, raw if size == spool.size else None)
 
 

@@ -26,10 +26,6 @@ class Spool:
         self._pieces: list[bytes] = []
         self._file: IO[bytes] | None = None
 
-    @property
-    def is_large(self) -> bool:
-        return self.size > LARGE
-
     def write(self, data: bytes) -> None:
         """Never raises: the rest of the message still has to be read."""
         start = self.size

@@ -12,8 +12,8 @@ from milterd.transport.smtp.connection import SmtpConnection
 from milterd.transport.smtp.proxy import ProxySession
 from milterd.transport.smtp.xclient import (
     XFORWARD_ATTRIBUTES,
-    Client,
     ClientName,
+    RealClient,
     send_xclient,
     xforward_value,
 )
@@ -65,9 +65,9 @@ class BeforeQueueSession(ContentFilterSession):
     """
 
     @property
-    def client(self) -> Client:
+    def client(self) -> RealClient:
         arrival = self.arrival()
-        return Client(arrival.client, arrival.helo or "unknown", self.xforward.get("PROTO") != "SMTP")
+        return RealClient(arrival.client, arrival.helo or "unknown", self.xforward.get("PROTO") != "SMTP")
 
     async def new_connection(self) -> SmtpConnection:
         connection = await super().new_connection()

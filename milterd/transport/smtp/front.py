@@ -19,7 +19,7 @@ from milterd.transport.smtp.next_hop import NextHop
 from milterd.transport.smtp.proxy import ProxySession
 from milterd.transport.smtp.relay import Relay
 from milterd.transport.smtp.reverse_dns import client_name
-from milterd.transport.smtp.xclient import Client, ClientName, send_xclient
+from milterd.transport.smtp.xclient import ClientName, RealClient, send_xclient
 
 # Both count from the last message. A refused recipient is no error here: the next hop limits those.
 MAX_ERRORS = 20
@@ -41,9 +41,9 @@ class FrontSession(ProxySession):
         self._errors = self._commands = 0
 
     @property
-    def client(self) -> Client:
+    def client(self) -> RealClient:
         assert self.session
-        return Client(self.address, self.helo, self.session.extended_smtp)
+        return RealClient(self.address, self.helo, self.session.extended_smtp)
 
     def arrival(self) -> Arrival:
         return Arrival(self.address, self.helo, self.sender)

@@ -24,7 +24,7 @@ _XCLIENT_ADVICE = (
 )
 
 
-class Client(NamedTuple):
+class RealClient(NamedTuple):
     """All that the next hop is told of a client. A connection is reused only for an equal one."""
 
     #: Empty on a Unix socket.
@@ -48,7 +48,7 @@ def require_xclient(extensions: Mapping[str, str]) -> list[str]:
     return offered
 
 
-async def send_xclient(connection: SmtpConnection, client: Client, name: ClientName) -> None:
+async def send_xclient(connection: SmtpConnection, client: RealClient, name: ClientName) -> None:
     """Make a newly greeted connection speak for `client`, or close it."""
     try:
         for command in _xclient_commands(require_xclient(connection.extensions), client, name):
@@ -84,7 +84,7 @@ def xforward_value(attributes: Mapping[str, str], key: str) -> str:
     return _XTEXT_BYTE.sub(lambda found: chr(int(found[1], 16)), value) if "+" in value else value
 
 
-def _xclient_commands(offered: list[str], client: Client, name: ClientName) -> Iterator[bytes]:
+def _xclient_commands(offered: list[str], client: RealClient, name: ClientName) -> Iterator[bytes]:
     unknown = _UNAVAILABLE_FOR_NOW if name.may_exist else _UNAVAILABLE
     address = f"IPV6:{client.address}" if ":" in client.address else client.address
     attributes = {
