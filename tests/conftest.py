@@ -10,6 +10,7 @@ import pytest
 from milterd.config import Config
 from milterd.config.dkim import DkimSettings
 from milterd.config.scoring import StoreSettings
+from tests.rigs.dovecot import Dovecot
 from tests.rigs.postgres import Postgres
 
 
@@ -32,6 +33,12 @@ def _never_skipped(report):
 @pytest.fixture(scope="session")
 def postgres_server():
     with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def dovecot():
+    with Dovecot() as server:
         yield server
 
 

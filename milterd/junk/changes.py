@@ -11,8 +11,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from milterd.config.durations import DAY
+from milterd.junk.connection import FolderError
 from milterd.junk.folders import Counters, ListedFolder, Role, is_inbox
-from milterd.junk.imap import FolderError, MailboxReader, MessageSummary
+from milterd.junk.imap import MailboxReader, MessageSummary
 from milterd.junk.imap_state import Folder, Location, MailboxState, Tracker
 from milterd.junk.lessons import is_marked
 from milterd.junk.moves import JUNK_FOLLOWED, Changes, NewMessage

@@ -11,10 +11,8 @@ from typing import NamedTuple, Protocol
 from milterd.config.imap import ImapSettings
 from milterd.junk.accounts import Accounts
 from milterd.junk.connection import (
-    ConnectError,
     DisconnectedError,
     FolderError,
-    LoginError,
     MailboxError,
     failing_as,
     log_in,
@@ -29,18 +27,6 @@ from milterd.junk.replies import (
     read_status,
     read_vanished,
 )
-
-__all__ = [
-    "ConnectError",
-    "FolderError",
-    "ImapSession",
-    "LoginError",
-    "MailboxError",
-    "MailboxReader",
-    "MessageSummary",
-    "failing_as",
-    "open_session",
-]  # fmt: skip
 
 SEEN, ANSWERED, DELETED = rb"\seen", rb"\answered", rb"\deleted"
 SWEPT_KEYWORD = "$MilterdSwept"  # on mail that a sweep moved to Junk

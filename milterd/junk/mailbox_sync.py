@@ -13,8 +13,9 @@ from milterd.config.imap import ImapSettings
 from milterd.filter import Filter
 from milterd.filter.correspondents import record_sent
 from milterd.junk.changes import ChangeReader, FolderChange, align
+from milterd.junk.connection import FolderError
 from milterd.junk.folders import display_name
-from milterd.junk.imap import DELETED, Content, FolderError, MailboxReader
+from milterd.junk.imap import DELETED, Content, MailboxReader
 from milterd.junk.imap_state import Download, Folder, Location, MailboxState, Tracker
 from milterd.junk.moves import follow, take_import
 from milterd.junk.observations import choose_settled, due_to_settle, first_sample, import_sample

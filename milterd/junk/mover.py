@@ -10,8 +10,9 @@ from milterd.addresses import Mailboxes
 from milterd.config import Config
 from milterd.filter.stamp import STAMP_HEADER
 from milterd.junk.accounts import Accounts
+from milterd.junk.connection import LoginError, MailboxError, failing_as
 from milterd.junk.folders import ListedFolder, Role, is_inbox
-from milterd.junk.imap import SWEPT_KEYWORD, ImapSession, LoginError, MailboxError, failing_as, open_session
+from milterd.junk.imap import SWEPT_KEYWORD, ImapSession, open_session
 from milterd.junk.learner import imap_settings
 from milterd.junk.mailbox_sync import MESSAGE_BYTES
 from milterd.store.history import Copy

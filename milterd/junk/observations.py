@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from milterd.config.durations import DAY, HOUR
 from milterd.filter.order import interleaved
+from milterd.junk.connection import FolderError
 from milterd.junk.folders import Role, is_inbox
-from milterd.junk.imap import FolderError, MailboxReader, MessageSummary
+from milterd.junk.imap import MailboxReader, MessageSummary
 from milterd.junk.imap_state import Cause, Download, Folder, Location, MailboxState
 from milterd.junk.moves import NewMessage
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from milterd.filter.correspondents import SENT_FIELDS
+from milterd.junk.connection import FolderError
 from milterd.junk.folders import Role
-from milterd.junk.imap import FolderError, MailboxReader
+from milterd.junk.imap import MailboxReader
 from milterd.junk.imap_state import Folder
 
 SENT_READ = 100_000  # in one folder

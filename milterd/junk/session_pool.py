@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from milterd.config.imap import ImapSettings
 from milterd.junk.accounts import Accounts
-from milterd.junk.imap import ImapSession, LoginError, MailboxError
+from milterd.junk.connection import LoginError, MailboxError
+from milterd.junk.imap import ImapSession
 from milterd.junk.schedule import back_off
 
 _SESSION_LASTS = 30  # intervals: a password that was withdrawn must not go on working

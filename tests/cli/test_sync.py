@@ -3,14 +3,7 @@ import sys
 
 import pytest
 
-from tests.rigs.dovecot import Dovecot
 from tests.rigs.learning import SPAM_CORRECTION, Site
-
-
-@pytest.fixture(scope="module")
-def dovecot():
-    with Dovecot() as server:
-        yield server
 
 
 @pytest.fixture

@@ -7,12 +7,6 @@ from tests.rigs.dovecot import Dovecot
 from tests.rigs.learning import Site
 
 
-@pytest.fixture(scope="session")
-def dovecot() -> Iterator[Dovecot]:
-    with Dovecot() as server:
-        yield server
-
-
 @pytest.fixture
 def make_site(dovecot: Dovecot, tmp_path: Path) -> Iterator[Callable[..., Site]]:
     sites = []

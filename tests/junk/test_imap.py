@@ -13,8 +13,9 @@ import pytest
 from milterd.config.imap import Command, ImapSettings
 from milterd.junk import changes, connection
 from milterd.junk.accounts import Accounts
+from milterd.junk.connection import MailboxError
 from milterd.junk.diagnostics import SpecialFolders, check_login, find_message
-from milterd.junk.imap import MailboxError, open_session
+from milterd.junk.imap import open_session
 from tests.rigs.dovecot import PASSWORD, Dovecot
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION
 from tests.rigs.ports import wait_for

@@ -15,8 +15,9 @@ import pytest
 from milterd.filter import Filter
 from milterd.junk import mailbox_sync, session_pool, teaching
 from milterd.junk.accounts import Accounts
+from milterd.junk.connection import LoginError
 from milterd.junk.diagnostics import stuck_mailboxes
-from milterd.junk.imap import UNREADABLE, ImapSession, LoginError
+from milterd.junk.imap import UNREADABLE, ImapSession
 from milterd.junk.imap_state import MailboxState
 from milterd.junk.learner import run_learner, sync_once
 from milterd.junk.schedule import Report, Schedule

@@ -2,14 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.rigs.dovecot import Dovecot
 from tests.rigs.helpdesk import RecordingSite, Visitor
-
-
-@pytest.fixture(scope="session")
-def dovecot():
-    with Dovecot() as server:
-        yield server
 
 
 @pytest.fixture

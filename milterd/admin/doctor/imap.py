@@ -10,8 +10,8 @@ from milterd.config import Config
 from milterd.config.imap import ImapSettings
 from milterd.errors import MilterdError
 from milterd.junk.accounts import Accounts
+from milterd.junk.connection import ConnectError, LoginError
 from milterd.junk.diagnostics import check_login, stuck_mailboxes
-from milterd.junk.imap import ConnectError, LoginError
 from milterd.store import Store
 from milterd.store.connect import connect_existing
 
