@@ -11,7 +11,9 @@ class AddressSettings:
     aliases: tuple[Path, ...] = setting(
         (), "Postfix's alias files, in `virtual` or `aliases` format, in Postfix's order."
     )
-    delimiters: str = setting("+", "What starts a tag in an address: Postfix's `recipient_delimiter`.")
+    delimiters: str = setting(
+        "+", "What starts a tag in an address: `recipient_delimiter`. No login name may hold one."
+    )
     origin: str | None = setting(
         None,
         "Postfix's `myorigin`: the domain of a target that has none. Left out: the recipient's.",
