@@ -70,8 +70,8 @@ def measure(name: str, settings: StoreSettings, work: Callable[[Filter], int]) -
     time.sleep(0.5)  # for a write that waits still
     writer.terminate()
     print(
-        f"{name} of {lessons:,} lessons: {seconds:.0f} s of CPU; a writer waited {longest.value:.2f} s at most; "
-        f"{before / 1e6:.0f} MB before, {after / 1e6:.0f} MB after",
+        f"{name} of {lessons:,} lessons: {seconds:.0f} s of CPU; {before / 1e6:.0f} MB before and "
+        f"{after / 1e6:.0f} MB after; a writer waited {longest.value:.2f} s at most",
         flush=True,
     )
 

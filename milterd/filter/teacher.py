@@ -26,9 +26,9 @@ __all__ = ["Outcome", "Progress", "Teacher", "TrainingExample", "quietly"]
 # From this many lessons on, a run counts as bulk training; on a new store, from a handful on.
 _BULK, _HANDFUL = 50, 5
 _MOST_KEYS = 8_000
-_ROWS_A_TRANSACTION = 1_000
+_ROWS_A_TRANSACTION = 250
 # SQLite has no queue of writers. One that waits looks every 0.1 s, and gets a turn only in a pause.
-_SECONDS_BETWEEN_PAUSES, _PAUSE_SECONDS = 1, 0.11
+_SECONDS_BETWEEN_PAUSES, _PAUSE_SECONDS = 0.75, 0.12
 # A larger model takes longer to save, so it is saved less often.
 _ROWS_BETWEEN_SNAPSHOTS, _SHARE_BETWEEN_SNAPSHOTS = 300, 0.02
 

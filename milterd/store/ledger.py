@@ -161,7 +161,7 @@ class Ledger:
             if (weighed := waiting.pop(row[1:3], None)) is None:
                 dead.append(row[:1])
             elif weighed != row[3:]:
-                changed.append((*map(_plain, weighed), row[0]))
+                changed.append((*_plain(weighed), row[0]))
         database.execute_many("DELETE FROM ledger WHERE seq = ?", dead)
         database.execute_many(f"UPDATE ledger SET {' = ?, '.join(_WEIGHED)} = ? WHERE seq = ?", changed)
         database.query("DELETE FROM ledger_before_replay")
@@ -243,13 +243,22 @@ def _packed_checks(checks: frozenset[int]) -> tuple[int, bytes]:
     return int.from_bytes(hashlib.sha256(members).digest()[:7]), members
 
 
-def _plain(value: object) -> object:
-    """PostgreSQL's driver would write an enum's name."""
-    return int(value) if isinstance(value, int) else value
+def _plain(weighed: Row) -> Row:
+    """The `_WEIGHED` columns without enums: PostgreSQL's driver would write their names."""
+    features_id, behaviour, belief, credence, standing, *weights = weighed
+    return (
+        features_id,
+        None if behaviour is None else int(behaviour),
+        belief,
+        credence,
+        int(standing),
+        *weights,
+    )
 
 
 def _row(seq: int, lesson: Lesson) -> Row:
-    return seq, *map(_plain, lesson)
+    mailbox, message, label, origin, time = lesson[:5]
+    return seq, mailbox, message, int(label), int(origin), time, *_plain(lesson[5:])
 
 
 def _lesson(row: Row) -> Lesson:

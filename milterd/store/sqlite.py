@@ -14,7 +14,7 @@ from milterd.store.database import Database, ReplacedError, Row
 
 _SECONDS_TO_WAIT_FOR_A_WRITER = 120
 _TRIES_FOR_WAL = 50
-_PAGES_FREED_AT_ONCE = 500
+_PAGES_FREED_AT_ONCE = 1_000
 _FREE_SHARE_KEPT = 0.15  # new lessons soon fill that much
 _FREE_SHARE_OF_FORMAT_1 = 0.3  # such a file shrinks only by being written anew, once
 _NO_ACCESS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
@@ -114,7 +114,6 @@ class SqliteDatabase(Database):
         with self._errors():
             if self._path and self._path.stat().st_mode & 0o007:  # an empty file, made for us beforehand
                 self._path.chmod(0o600)
-        self.query("PRAGMA page_size = 16384")  # features pack badly into smaller pages
         for _ in range(_TRIES_FOR_WAL):
             try:
                 self.query(

@@ -1,6 +1,7 @@
 import sqlite3
 import stat
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -23,6 +24,24 @@ def test_the_store_is_private_and_holds_no_text(sqlite_config, tmp_path):
         assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
     kept = b"".join(file.read_bytes() for file in tmp_path.iterdir())
     assert not any(word in kept for word in (b"confid", b"secretive", b"sender@"))
+
+
+@pytest.mark.parametrize("auto_vacuum", ["INCREMENTAL", "NONE"])  # format 1 had none
+def test_the_file_shrinks_after_a_large_expiry(sqlite_config, auto_vacuum):
+    path = sqlite_config.store.path
+    long_mail = [
+        (Label(n % 2), message(" ".join(f"w{n}x{i}" for i in range(3000)), f"{n}")) for n in range(100)
+    ]
+    with Filter.open(sqlite_config) as spam_filter:
+        spam_filter.train(long_mail)
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("PRAGMA auto_vacuum").fetchone() == (2,)
+        connection.executescript(f"PRAGMA auto_vacuum = {auto_vacuum}; VACUUM")
+    before = path.stat().st_size
+    with Filter.open(replace(sqlite_config, store=StoreSettings(path=path, max_lessons=10))) as spam_filter:
+        assert spam_filter.expire() == 90
+        assert not spam_filter.store.database.faults()
+    assert path.stat().st_size < before / 4
 
 
 def test_an_empty_file_that_becomes_the_store_becomes_private(sqlite_config):
