@@ -42,7 +42,7 @@ class Check(Protocol):
 
     @property
     def words(self) -> tuple[str, ...]:
-        """The results that it can give."""
+        """The results that it can give. Like `name`, each is made of a-z, digits and hyphens."""
 
     def prepare(self, mail: CheckedMail) -> Result | Job:
         """Do the work that grows with the message, with no I/O. `NOT_CHECKED` if there is nothing to say."""

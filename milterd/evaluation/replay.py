@@ -18,7 +18,7 @@ from milterd.evaluation.corpus import Corpus
 from milterd.evaluation.measures import Flags, Numbers
 from milterd.filter import Filter, Reason, RuleWorth, Verdict
 from milterd.filter.read_ahead import read_ahead
-from milterd.filter.teacher import Progress, quietly
+from milterd.filter.replay import Progress, quietly
 from milterd.message.sources import Mail, Unreadable
 
 _REASONS = 8

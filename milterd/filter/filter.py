@@ -20,9 +20,10 @@ from milterd.filter.live_models import LiveModels
 from milterd.filter.method import choose_classifier
 from milterd.filter.read_ahead import read_ahead
 from milterd.filter.reasons import PlainReason, plain_reasons
+from milterd.filter.replay import Progress, quietly
 from milterd.filter.senders import Senders
 from milterd.filter.stamp import STAMP_HEADER, Stamp, read_stamp, write_stamp
-from milterd.filter.teacher import Outcome, Progress, Teacher, TrainingExample, quietly
+from milterd.filter.teacher import Outcome, Teacher, TrainingExample
 from milterd.filter.verdict import Reading, Verdict
 from milterd.message.read import Message, read_message
 from milterd.store import Store

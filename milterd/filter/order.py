@@ -5,8 +5,6 @@ from collections.abc import Hashable, Sequence
 
 from milterd.classifier.lesson import Lesson, Origin
 
-DAY = 86_400
-
 
 def interleaved(groups: Sequence[Hashable]) -> list[int]:
     """Positions in an order that spreads each group evenly, and keeps the order within it.

@@ -22,7 +22,7 @@ STAMP_HEADER = "X-Milterd-Stamp"
 _LONGEST_STAMP = 998  # RFC 5322 §2.1.1
 _MOST_STAMPS = 10
 _STAMP = re.compile(r"(v=[12] id=([0-9a-f]{16}) verdict=(flagged|passed)([ -~]*)) s=([0-9a-f]{24})")
-_RESULT = re.compile(r" ([a-z0-9-]+)=([a-z]+)(?: d=(\S+))?( aligned)?(?: why=([a-z]+))?")
+_RESULT = re.compile(r" ([a-z0-9-]+)=([a-z0-9-]+)(?: d=(\S+))?( aligned)?(?: why=([a-z0-9-]+))?")
 _PLAIN_DOMAIN = re.compile(r"[a-z0-9._:/-]{1,120}")
 _ADDED_BY_POSTFIX = frozenset({"message-id", "date", "from", "to"})  # always_add_missing_headers
 

@@ -21,8 +21,6 @@ from milterd.store import Store
 from milterd.store.ledger import Position
 from milterd.store.tallies import MISSED, RESCUED, day_of
 
-__all__ = ["Outcome", "Progress", "Teacher", "TrainingExample", "quietly"]
-
 # From this many lessons on, a run counts as bulk training; on a new store, from a handful on.
 _BULK, _HANDFUL = 50, 5
 _MOST_KEYS = 8_000

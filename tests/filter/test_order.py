@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from milterd.config.durations import DAY
 from milterd.config.scoring import StoreSettings
 from milterd.filter import Filter, Label, Lesson, Origin
 from milterd.filter.expiry import ages_in_days, surviving
-from milterd.filter.order import DAY, interleaved
+from milterd.filter.order import interleaved
 from milterd.store.tallies import day_of
 from tests.rigs.mail import stream
 

@@ -14,6 +14,7 @@ EVERY_KIND = Results(
         "dmarc": Result("fail", detail="reject"),
         "route": Result("direct", "2001:db8::/64", detail="hops"),
         "blocklist-2": Result("listed"),
+        "helo": Result("not-fqdn", detail="rfc5321"),
     }
 )
 
