@@ -1,8 +1,8 @@
 """Time milterd through every door, with rspamd beside it when rspamd and Redis are installed.
 
-Settings, rules and logging are the defaults, except that DKIM is off. No timed message was trained on, and
-no daemon is timed on a message twice. CPU time is that of all a filter's processes, and not of the load
-clients or the next hop. Name ROWS to run only those. Linux only. `benchmarks.dkim_cost` times DKIM.
+Settings, rules and logging are the defaults, except that the DNS checks are off: `benchmarks.checks` times
+those. No timed message was trained on, and no daemon is timed on a message twice. CPU time is that of all a
+filter's processes, and not of the load clients or the next hop. Name ROWS to run only those. Linux only.
 """
 
 import itertools
@@ -29,7 +29,7 @@ from milterd.message.sources import read_index
 
 
 def milter(bench: Bench) -> Iterator[str]:
-    """CPU a message. Target: a third of rspamd's; goal: a fifth."""
+    """CPU a message. Target: a quarter of rspamd's, and a third on very small mail; goal: a fifth."""
     for mail in bench.workloads:
         ours, peer = mail.cost("milter").cpu_ms, mail.rspamd
         yield f"{mail.name}: {ours:.3f} ms{_beside(ours, peer and peer.cpu_ms)}"
@@ -116,7 +116,7 @@ def huge(bench: Bench) -> Iterator[str]:
 
 
 def bulk(bench: Bench) -> Iterator[str]:
-    """Messages a second. Target: 2,000 for `train`, 1,000 for `evaluate`; the same on 10 times more."""
+    """Messages a second. Target: 1,000 on HTML mail of 50 KB; the same on 10 times more mail."""
     corpora = [(mail.name, mail.corpus) for mail in bench.workloads]
     corpora += [("small", bench.generated("small", bench.messages))] if bench.corpora else []
     corpora += [("small", bench.generated("small", 10 * bench.messages))]

@@ -30,7 +30,7 @@ _SEEN, _WEIGHTS, _ONES = slice(0, 2), slice(2, 4), 4
 class Outlook:
     """What a site's model brings to every message."""
 
-    fractions: Floats
+    fractions: Floats  # see `Formula._fractions`
     plain_share: float
     prior: float
     starter_for_ham: float
@@ -93,6 +93,7 @@ class Formula:
         outlook = self._outlook(site)
         ratios, leaning, rarity = _log_ratios(outlook.fractions, counts, outlook.plain_share)
 
+        # The emphases, squared. The starter's go by repeats alone, since its values hold the rest.
         squares = np.empty((2, 2, len(keys)), np.float32)
         whole = squares[:, 0]
         whole[:] = self._repeat_gains.take(features.repeats)
@@ -143,7 +144,7 @@ class Formula:
         scale = slope * self.trust(site)
         score = Score(
             scale * raw.prior + intercept,
-            dict(zip(found.runs.fields, map(scale.__mul__, raw.fields), strict=True)),
+            {field: scale * term for field, term in zip(found.runs.fields, raw.fields, strict=True)},
             lambda: (np.dot((scale, scale * raw.starter_weight), raw.terms[:, 0]), found.emphases[0, 0]),
             {mark: scale * term for mark, term in raw.marks.items()},
             core=scale * raw.core,
