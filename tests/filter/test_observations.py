@@ -64,14 +64,16 @@ def test_a_diligent_users_silence_says_more_than_a_lazy_ones(trained):
 
 
 def live(spam_filter, users):
-    """Each user moves half of the missed spam. One who is named hostile junks the good mail instead."""
+    """Each user rescues good mail and moves half of the missed spam. A hostile one only junks good mail."""
     chance, wrong = random.Random(0), []
     for label, raw in MAIL:
         for user in users:
             flagged = spam_filter.score(raw, user).flagged
             if user == A:
                 wrong.append((label, flagged != label))
-            if flagged:
+            if flagged and not label and user != "hostile":
+                spam_filter.learn(raw, Label.HAM, user, Origin.CORRECTION)
+            elif flagged:
                 spam_filter.observe(raw, user, Behaviour.LEFT_IN_JUNK)
             elif not label if user == "hostile" else label and chance.random() < 0.5:
                 spam_filter.learn(raw, Label.SPAM, user, Origin.CORRECTION)
@@ -88,7 +90,8 @@ def first_day(config, ham=100):
 
 
 def test_a_site_with_no_junk_learns_from_one_user_and_a_hostile_one_changes_little(sqlite_config):
-    with first_day(sqlite_config) as alone, first_day(sqlite_config) as beside:
+    config = replace(sqlite_config, bayes=BayesSettings(starter=False))  # the words of this mail are made up
+    with first_day(config) as alone, first_day(config) as beside:
         (ham_flagged, spam_missed), with_hostile = live(alone, [A]), live(beside, [A, "hostile"])
     assert ham_flagged == with_hostile[0] == 0
     assert spam_missed <= 20  # of the last 100; the two classes overlap
