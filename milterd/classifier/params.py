@@ -50,6 +50,8 @@ class Params:
     young_starter_for_spam: float = 3.0
     #: On a text with fewer features, that counts for less: "Hello, are you there?" is good mail too.
     features_to_accuse: int = 80
+    #: It takes a field to have at least this many, so that a subject of one word has not the say of a text.
+    least_starter_features: int = 16
     #: With this many lessons of the scarcer class, half of that addition is left.
     lessons_to_grow_up: int = 20
     #: With this many good messages of the site's own, it counts half. So does a correction, on other mail.
@@ -72,7 +74,7 @@ class Params:
     least_error: float = 0.02
     #: Spam in a mailbox is an error until its raw score is this far past even odds. Spam that nobody moved
     #: is always learned as good mail now and then, and this makes up for it.
-    spam_margin: float = 1.5
+    spam_margin: float = 1.2
     #: What a user did counts in full from this log-likelihood ratio on.
     telling_behaviour: float = 0.7
     #: How a user is expected to treat ham and spam until their own habits show, and for how many messages.
@@ -93,6 +95,8 @@ class Params:
     kept_evidence: float = 3.0
     #: A user's record starts as if this many of their labels were doubted, and this many believed.
     first_record: Pair = (0.02, 10)
+    #: Without the starter, the site's doubt of a user's spam counts half when it has this much spam.
+    spam_for_half_doubt: int = 50
     #: Others learn from a user in full while the log-odds of their record are at least this.
     fair_record: float = 0.5
     #: An administrator's label counts for at least this share, whatever the score says.

@@ -71,4 +71,4 @@ def test_a_dkim_result_seen_only_on_corrections_is_no_evidence(site):
     for _, raw in stream(9, seed=6):
         site.learn(site.read(raw, Results(dkim=Result("none"))), Label.SPAM)
     results = (NO_RESULTS, Results(dkim=Result("none")), Results(dkim=Result("temperror")))
-    assert len({site.score(site.read(PROBE, result)) for result in results}) == 1
+    assert len({site.score(site.read(PROBE, result)).log_odds for result in results}) == 1

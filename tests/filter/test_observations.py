@@ -90,8 +90,7 @@ def first_day(config, ham=100):
 
 
 def test_a_site_with_no_junk_learns_from_one_user_and_a_hostile_one_changes_little(sqlite_config):
-    config = replace(sqlite_config, bayes=BayesSettings(starter=False))  # the words of this mail are made up
-    with first_day(config) as alone, first_day(config) as beside:
+    with first_day(sqlite_config) as alone, first_day(sqlite_config) as beside:
         (ham_flagged, spam_missed), with_hostile = live(alone, [A]), live(beside, [A, "hostile"])
     assert ham_flagged == with_hostile[0] == 0
     assert spam_missed <= 20  # of the last 100; the two classes overlap
