@@ -83,6 +83,7 @@ class Formula:
         self._repeat_gains = (gains * gains).astype(np.float32)
         self._base_emphasis = np.array(params.base_emphasis, np.float32)
         self._shares = cache(self._field_shares)
+        self._least_lengths = np.array([[[_TINY]], [[params.least_starter_features]]], np.float32)
 
     def look_up(self, site: SiteModel, features: Features) -> KnownCounts:
         keys = features.keys
@@ -103,7 +104,8 @@ class Formula:
         np.multiply(whole, features.core, squares[:, 1])
         self._limit_unknown(whole, runs, counts, starter)
         # Each field is scaled to its share, so that length is no evidence.
-        squares *= (self._shares(runs.fields) / (runs.sums(squares) + _TINY)).repeat(runs.sizes, -1)
+        lengths = np.maximum(runs.sums(squares), self._least_lengths)
+        squares *= (self._shares(runs.fields) / lengths).repeat(runs.sizes, -1)
         return KnownCounts(runs, counts, ratios, starter, np.sqrt(squares, squares))
 
     def raw(self, site: SiteModel, own: PersonalModel | None, features: Features, found: KnownCounts) -> Raw:
@@ -167,6 +169,10 @@ class Formula:
         lessons = site.messages[0] if self.starter else min(site.messages)
         return _trust(lessons, self.params.lessons_for_half_trust)
 
+    def acquaintance_with_spam(self, site: SiteModel) -> float:
+        """From 0 toward 1. With no starter and little spam, a model takes all mail for good."""
+        return 1 if self.starter else _trust(site.messages[1], self.params.spam_for_half_doubt, 2)
+
     def experience(self, site: SiteModel) -> float:
         """From 0 toward 1: how well the site knows its good mail."""
         return _trust(site.messages[0], self.params.ham_for_half_experience, 2)
@@ -194,7 +200,7 @@ class Formula:
     def _new_outlook(self, site: SiteModel) -> Outlook:
         params, scarcer, (ham, spam) = self.params, min(site.messages), site.marks.total.weights
         # Without spam to set beside them, the plain counts and the prior would say that all mail is good.
-        maturity = _trust(site.messages[1], params.lessons_to_grow_up / 2) if self.starter else 1
+        maturity = _trust(site.messages[1], params.lessons_to_grow_up / 2)
         youth, experience = 1 - _trust(scarcer, params.lessons_to_grow_up), self.experience(site)
         return Outlook(
             self._fractions(site, (0, 0)),

@@ -78,11 +78,12 @@ class WeightedBayes(Classifier):
 
     def _credited(self, site: SiteModel, lesson: Lesson, view: Raw) -> Lesson:
         """With the chance that its label is right for everybody. No act outweighs the user's record."""
-        sign = lesson.label.sign
+        sign, opinion = lesson.label.sign, self._formula.log_odds(site, view)
         support = site.habits[lesson.mailbox].reliability(lesson.label, self._params)
         if lesson.behaviour is not None:
             support = min(support, sign * self._evidence(site, lesson))
-        credence = probability(sign * self._formula.log_odds(site, view) + support)
+            opinion *= self._formula.acquaintance_with_spam(site) if lesson.label else 1
+        credence = probability(sign * opinion + support)
         return lesson._replace(credence=round(UNIT * credence))
 
     def _weighed(

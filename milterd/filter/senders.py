@@ -72,7 +72,7 @@ class Senders:
         site = self._preferences.get("", _USUAL)
         own = self._preferences.get(user or "", site)
         usual = self._config.bayes.threshold
-        threshold = own.threshold or site.threshold or usual
+        threshold = next(one for one in (own.threshold, site.threshold, usual) if one is not None)
         odds, chance = score.log_odds, probability(score.log_odds)
         flagged = chance > threshold
         results, address = reading.results, reading.message.sender[1]

@@ -30,7 +30,7 @@ class Reading:
         return self.message.identity
 
 
-@dataclass(slots=True)  # not frozen, which would make it several times as costly to build
+@dataclass(frozen=True, slots=True)
 class Verdict:
     probability: float
     log_odds: float
