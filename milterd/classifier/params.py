@@ -31,7 +31,7 @@ class Params:
     #: However many unknown features a field has, they thin out the known ones as this many would.
     most_unknown: int = 300
     #: The raw score from which a message's core counts in full, and what it loses for each 1 below that.
-    core_counts_from: float = 1.2
+    core_counts_from: float = 1.0
     core_discount: float = 3.0
     #: What it loses on a new site. With this many lessons of the scarcer class, half of that is left.
     young_core_discount: float = 2.0
