@@ -39,6 +39,7 @@ def run_worker(
     upkeep = Upkeep(checked, scanner, may_create=may_create)
     upkeep.has_tried.wait(_STORE_WAIT_SECONDS)
     gc.freeze()  # what is loaded by now stays, so collections need not walk it
+    gc.set_threshold(20_000)  # reading makes few cycles, but fills caches that each collection would walk
     uvloop.new_event_loop().run_until_complete(_serve(checked, scanner, sockets, supervisor))
     upkeep.stop()
 

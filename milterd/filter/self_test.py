@@ -3,6 +3,8 @@
 The mark needs no secret. A sender who copies it only sends their own mail to Junk.
 """
 
+from operator import itemgetter
+
 from milterd.message.read import Message
 
 SELF_TEST_HEADER = "X-Milterd-Self-Test"
@@ -11,4 +13,4 @@ _NAME = SELF_TEST_HEADER.lower()
 
 
 def is_self_test(message: Message) -> bool:
-    return any(name == _NAME for name, _ in message.all_headers)
+    return _NAME in map(itemgetter(0), message.all_headers)

@@ -30,7 +30,7 @@ class Reading:
         return self.message.identity
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Verdict:
     probability: float
     log_odds: float

@@ -4,11 +4,14 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, ClassVar
 
 from milterd.errors import StoreError
 
 Row = tuple[Any, ...]
+
+_ROWS_A_STATEMENT = 25  # a connection keeps a prepared statement for each number of rows
 
 
 class ReplacedError(StoreError):
@@ -90,6 +93,16 @@ class Database(ABC):
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         rows = self.query(sql, parameters)
         return rows[0][0] if rows else None
+
+    def insert_new(self, table: str, rows: Sequence[Row]) -> None:
+        """Add the rows whose keys are not there yet.
+
+        Many go in one statement, or each row would wait its turn for the interpreter beside a busy loop.
+        """
+        for at in range(0, len(rows), _ROWS_A_STATEMENT):
+            some = rows[at : at + _ROWS_A_STATEMENT]
+            marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
+            self.query(f"INSERT INTO {table} VALUES {marks} ON CONFLICT DO NOTHING", [*chain(*some)])
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:

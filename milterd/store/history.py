@@ -112,10 +112,9 @@ class History:
         """Adding a copy again changes nothing."""
         rows = [(c.id, _storable(c.mailbox), c.outcome, c.message, _searched(c.details)) for c in copies]
         details = [(copy.id, _to_json(copy.details)) for copy in copies]
-        database = self._database
-        with database.transaction():
-            database.execute_many("INSERT INTO history VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
-            database.execute_many("INSERT INTO history_details VALUES (?, ?) ON CONFLICT DO NOTHING", details)
+        with self._database.transaction():
+            self._database.insert_new("history", rows)
+            self._database.insert_new("history_details", details)
 
     def search(self, search: Search, most: int) -> list[Copy]:
         """Newest first."""

@@ -1,6 +1,7 @@
 """Walk a page's tags once, and keep the text that can be seen. No tree is built: nesting costs nothing."""
 
 import re
+from collections.abc import Iterator
 
 from milterd.message import limits
 from milterd.message.html.looks import BACKWARDS, BLANK, SEEN, Look, look_inside, page_look
@@ -49,11 +50,11 @@ class PageReader:
             rest, texts[-1] = self._without_tags(texts[-1]), ""
         known = self._parse(written)
         page = _Page(known, bool(_DOCTYPE.match(html)))
-        read = page.walk(list(map(known.__getitem__, written)), texts, self._work_left)
+        unread = page.walk(map(known.__getitem__, written), iter(texts), self._work_left)
         self._work_left -= page.elements.work
-        if read < len(written):
+        if unread:
             self._traits.add(limits.OVER_LIMIT)
-        page.shown += " ", " ".join(texts[read + 1 :]), rest
+        page.shown += " ", " ".join(unread), rest
 
         self._traits.update(trait for name, trait in _TRAIT_TAGS.items() if name in page.first)
         text = unescaped("".join(page.shown).replace(_END_OF_OVERRIDE + _OVERRIDE, ""))
@@ -125,26 +126,28 @@ class _Page:
     def _root(self, name: str) -> Element:
         return (self.first.get(name) or TAGS[name]).element
 
-    def walk(self, tags: list[Tag], texts: list[str], most_work: int) -> int:
-        """`texts` has the text before the first tag, and after each. Returns how many tags were read.
+    def walk(self, tags: Iterator[Tag], texts: Iterator[str], most_work: int) -> list[str]:
+        """`texts` has the text before the first tag, and after each. Returns those that were not reached.
 
         This loop is most of what HTML costs, so it deals with a well-formed page itself.
         """
         elements, frames, show = self.elements, self.elements.frames, self.shown.append
         styled = self._styled
         end_tag, look, _, waiting = frames[-1]
-        self._add_text(texts[0], look)
-        for number, tag in enumerate(tags, 1):
+        self._add_text(next(texts), look)
+        for tag, text in zip(tags, texts, strict=True):
             name = tag.name
-            if name == end_tag:
-                show(look.gap)
-                del frames[-1]
+            if name[0] == "/":
+                if name == end_tag:
+                    show(look.gap)
+                    frames.pop()
+                else:
+                    show(elements.close(name[1:]))
+                    if elements.work > most_work:
+                        return [text, *texts]
                 end_tag, look, _, waiting = frames[-1]
-            elif name[0] == "/":
-                show(elements.close(name[1:]))
-                end_tag, look, _, waiting = frames[-1]
-                if elements.work > most_work:
-                    return number - 1
+                if name == "/a":
+                    self._end_link()
             else:
                 if (name in AT_HOME and end_tag not in AT_HOME[name]) or (
                     look.in_paragraph and name in BLOCKS
@@ -155,12 +158,12 @@ class _Page:
                         show(elements.make_way_for(name))
                         end_tag, look, _, waiting = frames[-1]
                     if elements.work > most_work:
-                        return number - 1
+                        return [text, *texts]
                 element, following = tag.element, waiting
                 if waiting or element in styled:
                     element, following = elements.with_sheet(element, waiting)
                     if elements.work > most_work:
-                        return number - 1
+                        return [text, *texts]
                 inside = look_inside(look, element)
                 show(inside.gap)
                 if tag.url or tag.content:
@@ -168,15 +171,13 @@ class _Page:
                 if tag.end_tag:
                     end_tag, look, waiting = tag.end_tag, inside, following
                     frames.append((end_tag, look, tag.element, waiting))
-            if name == "/a":
-                self._end_link()
-            if text := texts[number]:
+            if text:
                 if look.text == SEEN:
                     show(text)
                 else:
                     self._add_text(text, look)
         self._end_link()
-        return len(tags)
+        return []
 
     def _add_extras(self, tag: Tag, look: Look) -> None:
         """What a tag brings in itself: a link, or the text of a form control."""
