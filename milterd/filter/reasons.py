@@ -1,7 +1,5 @@
 """The few strongest reasons for a verdict, in plain words. Cheap enough to work out for every message."""
 
-from typing import NamedTuple
-
 from milterd.classifier import Field, Mark
 from milterd.features.sender_marks import SIGNS, result_marks
 from milterd.filter.verdict import DECIDED_LOG_ODDS, Reading, Verdict
@@ -18,16 +16,14 @@ _GROUPS = {
 }
 _PHRASES = {field: (f"{words} good mail", f"{words} spam") for field, words in _GROUPS.items()}
 
-
-class PlainReason(NamedTuple):
-    log_odds: float  # toward spam
-    text: str
+#: Log-odds toward spam, to a tenth, and a sentence.
+PlainReason = tuple[float, str]
 
 
 def plain_reasons(reading: Reading, verdict: Verdict) -> list[PlainReason]:
     """The policy's one reason, or else the classifier's few strongest."""
     if verdict.reason:
-        return [PlainReason(DECIDED_LOG_ODDS if verdict.flagged else -DECIDED_LOG_ODDS, verdict.reason)]
+        return [(DECIDED_LOG_ODDS if verdict.flagged else -DECIDED_LOG_ODDS, verdict.reason)]
     if not (score := verdict.score):
         return []
     groups = score.fields.copy()
@@ -42,7 +38,7 @@ def plain_reasons(reading: Reading, verdict: Verdict) -> list[PlainReason]:
         moved = "to" if score.correction > 0 else "out of"
         found.append((score.correction, f"It is much like a message that you moved {moved} Junk"))
     found.sort(key=lambda reason: -abs(reason[0]))
-    return [PlainReason(*reason) for reason in found[:_MOST] if abs(reason[0]) >= _LEAST_LOG_ODDS]
+    return [(round(10 * term) / 10, text) for term, text in found[:_MOST] if abs(term) >= _LEAST_LOG_ODDS]
 
 
 def _name(mark: Mark, reading: Reading) -> str:

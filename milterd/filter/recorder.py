@@ -117,5 +117,5 @@ def describe(
         is_disputed=results.speak_against_from,
         decided_by=verdict.decided_by,
         ignored=verdict.ignored,
-        reasons=[(round(log_odds, 1), text) for log_odds, text in filter.reasons(reading, verdict)],
+        reasons=filter.reasons(reading, verdict),
     )

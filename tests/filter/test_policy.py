@@ -190,7 +190,7 @@ def test_impersonation_counts_before_the_site_has_examples(site, author, words):
     (reason,) = [one for one in site.filter.explain(reading, ALICE).reasons if words in one.name]
     assert reason.log_odds > 1
     verdict = site.filter.score(reading, ALICE)
-    assert any(words in one.text for one in site.filter.reasons(reading, verdict))
+    assert any(words in text for _, text in site.filter.reasons(reading, verdict))
     assert not verdict.flagged
 
 
