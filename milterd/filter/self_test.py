@@ -1,9 +1,11 @@
 """The test message of `doctor --send`: it is always flagged, never rejected, and never learned.
 
-The mark needs no secret. A sender who copies it only sends their own mail to Junk.
+Its mark is made with the store's key. Otherwise any sender could copy it, to get past `reject_above` and the
+history.
 """
 
-from operator import itemgetter
+import hashlib
+import hmac
 
 from milterd.message.read import Message
 
@@ -12,5 +14,13 @@ SELF_TEST_HEADER = "X-Milterd-Self-Test"
 _NAME = SELF_TEST_HEADER.lower()
 
 
-def is_self_test(message: Message) -> bool:
-    return _NAME in map(itemgetter(0), message.all_headers)
+def self_test_mark(secret: bytes, message_id: str) -> str:
+    text = message_id.encode(errors="replace")
+    return hashlib.blake2b(text, key=secret, person=b"self-test", digest_size=12).hexdigest()
+
+
+def is_self_test(secret: bytes, message: Message) -> bool:
+    mark = dict(message.all_headers).get(_NAME)
+    if not mark or not mark.isascii():  # `compare_digest` takes no other text
+        return False
+    return hmac.compare_digest(mark, self_test_mark(secret, message.header("message-id")))

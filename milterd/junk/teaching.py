@@ -69,7 +69,7 @@ class MailboxTeacher:
         except Exception as error:  # one message must never stop a mailbox's learning
             log.warning("message skipped", user=self._user, cause=cause_of(error), exc_info=True)
             return NOT_UNDERSTOOD
-        if is_self_test(reading.message):
+        if is_self_test(self._filter.store.secret, reading.message):
             return SELF_TEST
         provenance = Provenance(
             stamped=stamp is not None,

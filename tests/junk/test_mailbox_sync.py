@@ -8,7 +8,7 @@ from imapclient import DELETED
 
 from milterd.checks.results import Result, Results
 from milterd.classifier import Label
-from milterd.filter.self_test import SELF_TEST_HEADER
+from milterd.filter.self_test import SELF_TEST_HEADER, self_test_mark
 from milterd.junk import lessons, mailbox_sync, moves, teaching
 from milterd.junk.imap import SWEPT_KEYWORD
 from milterd.store.tallies import day_of
@@ -176,7 +176,9 @@ def test_the_sites_own_mail_is_never_learned_as_spam(site):
 
 
 def test_doctors_test_message_teaches_nothing(site):
-    site.deliver(site.writer.write(headers=f"{SELF_TEST_HEADER}: 1\r\n"), flagged=True)
+    mark = self_test_mark(site.filter.store.secret, "<test@milterd.invalid>")
+    headers = f"Message-ID: <test@milterd.invalid>\r\n{SELF_TEST_HEADER}: {mark}\r\n"
+    site.deliver(site.writer.write(headers=headers), flagged=True)
     site.move("Junk", "INBOX")
     assert site.sync() == 0
     assert teaching.SELF_TEST in site.status().skipped

@@ -13,7 +13,7 @@ import pytest
 from milterd.config.endpoint import Network
 from milterd.config.serving import Listener
 from milterd.config.site import SiteSettings
-from milterd.filter.self_test import SELF_TEST_HEADER
+from milterd.filter.self_test import SELF_TEST_HEADER, self_test_mark
 from tests.rigs.dns import Signer
 from tests.rigs.doors import (
     ALICE,
@@ -167,10 +167,13 @@ def test_a_stranger_who_forges_a_login_is_flagged(site, spam):
     assert flag_on_arrival(site, hop + spam, STRANGER) == ["YES"]
 
 
-def test_the_test_message_of_doctor_is_flagged_though_it_is_the_sites_own(site):
-    raw, mark = marked(letter(headers=f"{SELF_TEST_HEADER}: 1\r\n".encode()))
-    assert send(site.port, raw) == [250]
-    assert values_of("X-Spam-Flag", site.receive(ALICE, mark)) == ["YES"]
+@pytest.mark.parametrize("is_genuine", [True, False])
+def test_only_doctors_own_test_message_is_flagged_though_it_is_the_sites_own(site, trained, is_genuine):
+    raw, mark = marked(letter())
+    secret = trained.store.secret if is_genuine else b"another site's key"
+    header = f"{SELF_TEST_HEADER}: {self_test_mark(secret, values_of('Message-ID', raw)[0])}\r\n"
+    assert send(site.port, header.encode() + raw) == [250]
+    assert values_of("X-Spam-Flag", site.receive(ALICE, mark)) == ["YES"] * is_genuine
 
 
 def test_an_application_may_relay_through_localhost(site):

@@ -16,10 +16,11 @@ from milterd.admin.postfix import addressing, names
 from milterd.admin.postfix.setup import PostfixSetup
 from milterd.config import Config
 from milterd.config.endpoint import Endpoint
-from milterd.errors import ConfigError, MilterdError
-from milterd.filter.self_test import SELF_TEST_HEADER
+from milterd.errors import ConfigError, MilterdError, StoreError
+from milterd.filter.self_test import SELF_TEST_HEADER, self_test_mark
 from milterd.junk.accounts import Accounts
 from milterd.junk.diagnostics import FiledCopy, check_login, find_message
+from milterd.store import Store
 
 _SUBJECT = "test message"
 _WAIT_SECONDS = 30
@@ -32,7 +33,12 @@ You can delete it. The filter learns nothing from it.
 def follow_test_message(config: Config, address: str, via: str | None) -> Finding:
     if not address.isprintable() or not all(address.rpartition("@")) or " " in address:
         raise ConfigError(f'--send: "{address}" is not an address')
-    server, message = _server(config, via), _message(address)
+    server = _server(config, via)
+    try:
+        with Store.open(config.store, create=False) as store:
+            message = _message(address, store.secret)
+    except StoreError as error:
+        return _fault(f"it cannot be marked as a test: {error}", "mend the store first")
     if not config.imap:
         fix = "look in that user's Junk folder"
         return _send(server, message) or Finding(
@@ -62,7 +68,7 @@ def _server(config: Config, via: str | None) -> Endpoint:
     return names.tcp(Endpoint(next(iter(addressing.public_hosts(postfix)), "127.0.0.1"), port))
 
 
-def _message(address: str) -> EmailMessage:
+def _message(address: str, secret: bytes) -> EmailMessage:
     message = EmailMessage()
     message["From"] = f"milterd doctor <{address}>"
     message["To"] = address
@@ -70,7 +76,7 @@ def _message(address: str) -> EmailMessage:
     message["Date"] = email.utils.formatdate(localtime=True)
     message["Message-ID"] = email.utils.make_msgid(domain="milterd.invalid")
     message["Auto-Submitted"] = "auto-generated"  # RFC 3834: no vacation reply
-    message[SELF_TEST_HEADER] = "yes"
+    message[SELF_TEST_HEADER] = self_test_mark(secret, message["Message-ID"])
     message.set_content(_TEXT)
     return message
 

@@ -53,7 +53,7 @@ class Decider:
 
     def decide(self, message: Message, results: Results) -> list[Decision]:
         reading = self.filter.read(message, results)
-        if is_self_test(message):
+        if is_self_test(self.filter.store.secret, message):
             verdict = dataclasses.replace(self.filter.score(reading), flagged=True)
             headers = self.filter.headers(reading, verdict)
             return [Decision("flagged", verdict=verdict, headers=headers) for _ in self.copies]
