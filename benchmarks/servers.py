@@ -37,6 +37,7 @@ class Server:
     port: int
     started: float
     roots: list[psutil.Process]
+    log: Path
     next_hop: int = 0
 
     def processes(self) -> list[psutil.Process]:
@@ -98,10 +99,8 @@ def milterd(folder: Path, door: str = "milter", *, workers: int = 1, store: str 
             write_config(folder, workers=workers, store=store, listen=listen),
             "serve",
         ]
-        started = time.monotonic()
-        yield Server(
-            door, port, started, [stack.enter_context(_listening(command, port, folder / "milterd.log"))], hop
-        )
+        started, log = time.monotonic(), folder / "milterd.log"
+        yield Server(door, port, started, [stack.enter_context(_listening(command, port, log))], log, hop)
 
 
 @contextmanager
@@ -134,7 +133,7 @@ def rspamd(folder: Path, lessons: Iterable[tuple[bool, bytes]]) -> Iterator[Serv
         learned = [_teach_rspamd(ports["controller"], is_spam, raw) for is_spam, raw in lessons]
         if sum(learned) < 0.9 * len(learned):  # it declines duplicates and mail with no words
             raise BenchmarkError(f"rspamd learned only {sum(learned)} of {len(learned)} messages")
-        yield Server("milter", ports["milter"], started, roots)
+        yield Server("milter", ports["milter"], started, roots, folder / "rspamd.log")
 
 
 def _teach_rspamd(port: int, is_spam: bool, raw: bytes) -> bool:

@@ -21,7 +21,7 @@ from benchmarks.awkward import CASES
 from benchmarks.clients import BenchmarkError
 from benchmarks.generate import generate, huge_message
 from benchmarks.servers import MB
-from benchmarks.workload import CLIENTS, WARM_UP, Bench, command, load, new_folder, open_filter, user
+from benchmarks.workload import CLIENTS, DOORS, WARM_UP, Bench, command, load, new_folder, open_filter, user
 from milterd.classifier import Label
 from milterd.errors import MilterdError
 from milterd.filter import Origin
@@ -31,26 +31,21 @@ from milterd.message.sources import read_index
 def milter(bench: Bench) -> Iterator[str]:
     """CPU a message. Target: a quarter of rspamd's, and a third on very small mail; goal: a fifth."""
     for mail in bench.workloads:
-        ours, peer = mail.cost("milter").cpu_ms, mail.rspamd
+        ours, peer = mail.costs["milter"].cpu_ms, mail.costs.get("rspamd")
         yield f"{mail.name}: {ours:.3f} ms{_beside(ours, peer and peer.cpu_ms)}"
 
 
 def latency(bench: Bench) -> Iterator[str]:
     """The milter's 99th percentile, with 4 clients and one worker. Target: half of rspamd's."""
     for mail in bench.workloads:
-        ours, peer = mail.cost("milter").p99_ms, mail.rspamd
+        ours, peer = mail.costs["milter"].p99_ms, mail.costs.get("rspamd")
         yield f"{mail.name}: {ours:.2f} ms{_beside(ours, peer and peer.p99_ms)}"
 
 
 def proxies(bench: Bench) -> Iterator[str]:
     """CPU a message, one recipient. Target: LMTP at most 1.2 times the milter's, and `front` 1.5 times."""
-    doors = {
-        "LMTP": ("lmtp", 1),
-        "front, one client": ("smtp", 1),
-        "front, all new": ("smtp", bench.messages),
-    }
-    for mail, (name, (door, senders)) in itertools.product(bench.workloads, doors.items()):
-        ours, base, peer = mail.cost(door, senders=senders).cpu_ms, mail.cost("milter").cpu_ms, mail.rspamd
+    for mail, name in itertools.product(bench.workloads, list(DOORS)[1:]):
+        ours, base, peer = mail.costs[name].cpu_ms, mail.costs["milter"].cpu_ms, mail.costs.get("rspamd")
         times = f"{ours / base:.2f} times the milter's"
         yield f"{mail.name}, {name}: {ours:.3f} ms, {times}{_beside(ours, peer and peer.cpu_ms)}"
 
@@ -58,7 +53,7 @@ def proxies(bench: Bench) -> Iterator[str]:
 def postfix(bench: Bench) -> Iterator[str]:
     """CPU a message behind a real Postfix, which needs root. Target: LMTP at most 1.2 times the milter's."""
     for mail in bench.workloads:
-        base, ours = (mail.cpu_ms_behind_postfix(door) for door in ("milter", "lmtp"))
+        base, ours = (cost.cpu_ms for cost in mail.costs_behind_postfix("milter", "lmtp"))
         yield f"{mail.name}: milter {base:.3f} ms, LMTP {ours:.3f} ms: {ours / base:.2f} times"
 
 
@@ -178,7 +173,7 @@ def _lesson_spread(store: Path) -> str:
 def memory(bench: Bench) -> Iterator[str]:
     """One worker. Target: under 150 MB; bounded by a setting; flat over 200,000 messages."""
     for mail in bench.workloads:
-        yield f"{mail.name}: {mail.cost('milter').memory}"
+        yield f"{mail.name}: {mail.costs['milter'].memory}"
     for limit in (4, 64):
         with servers.milterd(bench.large_store, store=f"personal_memory_mb = {limit}") as server:
             used = load(server, _fresh(WARM_UP + bench.users), _everyone(bench)).memory
@@ -191,7 +186,7 @@ def memory(bench: Bench) -> Iterator[str]:
 def workers(bench: Bench) -> Iterator[str]:
     """Messages a second. Target: two workers do 1.7 times what one does, if the clients have a third core."""
     for mail in bench.workloads:
-        one, two = (mail.cost("milter", count).per_second for count in (1, 2))
+        one, two = (cost.per_second for cost in mail.costs_with_workers(1, 2))
         yield f"{mail.name}: {one:,.0f} with one, {two:,.0f} with two: {two / one:.2f} times"
 
 

@@ -1,11 +1,13 @@
 """The mail and the stores that the rows share. Each is made once, when a row first asks for it."""
 
 import itertools
+import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
@@ -24,7 +26,17 @@ from tests.rigs.postfix import Postfix
 
 CLIENTS = 4
 WARM_UP = 50
+TURN = 200
 LESSONS_PER_USER = 40
+#: For each: the protocol, and whether every message comes from a new client.
+DOORS = {
+    "milter": ("milter", False),
+    "LMTP": ("lmtp", False),
+    "front, one client": ("smtp", False),
+    "front, all new": ("smtp", True),
+}
+
+Side = tuple[servers.Server, list[clients.Delivery]]
 
 
 def user(number: int) -> str:
@@ -43,16 +55,33 @@ def load(
     server: servers.Server,
     mail: Iterable[bytes],
     recipients: Iterable[Sequence[str]] = ([user(0)],),
-    sources: Iterable[str] = (clients.SOURCE,),
 ) -> Cost:
     """Send each message once, to the next of `recipients`. The first `WARM_UP` are not counted."""
-    queue = clients.deliveries(server.door, server.port, zip(mail, itertools.cycle(recipients)), sources)
-    clients.send(queue[:WARM_UP], CLIENTS)
-    before = server.cpu_seconds()
-    timings = clients.send(queue[WARM_UP:], CLIENTS)
-    cpu, count = server.cpu_seconds() - before, len(timings)
-    latencies = sorted(timing.end - timing.start for timing in timings)
-    elapsed = timings[-1].end - min(timing.start for timing in timings)
+    queue = clients.deliveries(server.door, server.port, zip(mail, itertools.cycle(recipients)))
+    return in_turns([(server, queue)], len(queue))[0]
+
+
+def in_turns(sides: Sequence[Side], turn: int = TURN, settle: Callable[[], object] = tuple) -> list[Cost]:
+    """Each side gets `turn` messages at a time, so that a machine whose speed drifts slows all alike.
+
+    `settle` waits until all that was sent has been filtered.
+    """
+    for _, queue in sides:
+        clients.send(queue[:WARM_UP], CLIENTS)
+    settle()
+    before = [server.cpu_seconds() for server, _ in sides]
+    turns: list[list[list[clients.Timing]]] = [[] for _ in sides]
+    for start in range(WARM_UP, len(sides[0][1]), turn):
+        for (_, queue), taken in zip(sides, turns, strict=True):
+            taken.append(clients.send(queue[start : start + turn], CLIENTS))
+            settle()
+    return [_cost(side[0], cpu, taken) for side, cpu, taken in zip(sides, before, turns, strict=True)]
+
+
+def _cost(server: servers.Server, cpu_before: float, turns: list[list[clients.Timing]]) -> Cost:
+    latencies = sorted(timing.end - timing.start for turn in turns for timing in turn)
+    cpu, count = server.cpu_seconds() - cpu_before, len(latencies)
+    elapsed = sum(turn[-1].end - min(timing.start for timing in turn) for turn in turns)
     return Cost(1000 * cpu / count, 1000 * latencies[count * 99 // 100], count / elapsed, server.memory())
 
 
@@ -82,7 +111,6 @@ class Workload:
     corpus: Path
     limit: int
     scratch: Path
-    _costs: dict[tuple[str, int, int], Cost] = field(default_factory=dict)
 
     @cached_property
     def _entries(self) -> list[tuple[bool, Path]]:
@@ -111,37 +139,54 @@ class Workload:
     def store(self) -> Path:
         return self.new_store()
 
-    def cost(self, door: str, workers: int = 1, senders: int = 1) -> Cost:
-        """Measured on a new daemon, so that nothing cached from another pass over this mail helps."""
-        if (door, workers, senders) not in self._costs:
-            with servers.milterd(self.store, door, workers=workers) as server:
-                self._costs[door, workers, senders] = load(
-                    server, self.unseen(), sources=clients.strangers(senders)
-                )
-        return self._costs[door, workers, senders]
-
-    def cpu_ms_behind_postfix(self, door: str) -> float:
-        """Postfix, with the manual's lines, cuts the packets, and keeps connections as it sees fit."""
-        with servers.milterd(self.store, door) as server:
-            listener = listener_for(door, server.next_hop, address=Endpoint("127.0.0.1", server.port))
-            settings = ["virtual_transport = discard"] if door == "milter" else []
-            with Postfix(listener, main_cf=settings, users=[user(0)]) as postfix:
-                queue = clients.deliveries("smtp", postfix.port, ((raw, [user(0)]) for raw in self.unseen()))
-                used = []
-                for part in (queue[:WARM_UP], queue[WARM_UP:]):
-                    clients.send(part, CLIENTS)
-                    wait_for(lambda: not postfix.queued(), "delivery", timeout=120)
-                    used.append(server.cpu_seconds())
-        if (self.store / "milterd.log").read_text().count(" probability=") != len(queue):
-            raise BenchmarkError(f"Postfix went round the {door} door")
-        return 1000 * (used[1] - used[0]) / (len(queue) - WARM_UP)
-
     @cached_property
-    def rspamd(self) -> Cost | None:
-        if not servers.HAS_RSPAMD:
-            return None
-        with servers.rspamd(new_folder(self.scratch), self.lessons()) as server:
-            return load(server, self.unseen())
+    def costs(self) -> dict[str, Cost]:
+        """Of each of `DOORS`, and of "rspamd" if it is installed."""
+        with ExitStack() as stack:
+            sides = {
+                name: self._side(self._daemon(stack, door), self.limit if all_new else 1)
+                for name, (door, all_new) in DOORS.items()
+            }
+            if servers.HAS_RSPAMD:
+                peer = servers.rspamd(new_folder(self.scratch), self.lessons())
+                sides["rspamd"] = self._side(stack.enter_context(peer))
+            return dict(zip(sides, in_turns(list(sides.values())), strict=True))
+
+    def costs_with_workers(self, *counts: int) -> list[Cost]:
+        with ExitStack() as stack:
+            return in_turns([self._side(self._daemon(stack, "milter", count)) for count in counts])
+
+    def costs_behind_postfix(self, *doors: str) -> list[Cost]:
+        """Postfix, with the manual's lines, cuts the packets, and keeps connections as it sees fit."""
+        with ExitStack() as stack:
+            sides, postfixes = [], []
+            for door in doors:
+                server = self._daemon(stack, door)
+                listener = listener_for(door, server.next_hop, address=Endpoint("127.0.0.1", server.port))
+                settings = ["virtual_transport = discard"] if door == "milter" else []
+                postfixes.append(stack.enter_context(Postfix(listener, main_cf=settings, users=[user(0)])))
+                sides.append((server, clients.deliveries("smtp", postfixes[-1].port, self._addressed())))
+            costs = in_turns(
+                sides,
+                settle=lambda: wait_for(lambda: not any(p.queued() for p in postfixes), "delivery", 120),
+            )
+        for server, queue in sides:
+            if server.log.read_text().count(" probability=") != len(queue):
+                raise BenchmarkError(f"Postfix went round the {server.door} door")
+        return costs
+
+    def _daemon(self, stack: ExitStack, door: str, workers: int = 1) -> servers.Server:
+        """A new one, so that nothing cached from another pass over this mail helps."""
+        folder = new_folder(self.scratch)
+        shutil.copy(self.store / "counts.db", folder)
+        return stack.enter_context(servers.milterd(folder, door, workers=workers))
+
+    def _side(self, server: servers.Server, senders: int = 1) -> Side:
+        sources = clients.strangers(senders)
+        return server, clients.deliveries(server.door, server.port, self._addressed(), sources)
+
+    def _addressed(self) -> Iterator[tuple[bytes, list[str]]]:
+        return ((raw, [user(0)]) for raw in self.unseen())
 
 
 def _teach_users(folder: Path, users: int) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 from milterd.transport.core import slots as slots_module
 from milterd.transport.core.slots import ScoringSlots
@@ -45,9 +46,20 @@ def test_a_message_that_is_given_up_frees_its_place():
     ]
 
 
-def test_middling_mail_leaves_the_loop_once_some_was_slow(monkeypatch):
+def test_middling_mail_leaves_the_loop_only_while_much_is_slow(monkeypatch):
+    clock = SimpleNamespace(now=100.0)
+    clock.monotonic = clock.thread_time = lambda: clock.now
+    monkeypatch.setattr(slots_module, "time", clock)
+
+    def take(seconds):
+        clock.now += seconds
+
     slots = ScoringSlots()
+    slots.on_loop(250_000, take, 0.03)  # as a collection of garbage does
     assert [slots.are_needed(size) for size in (2_000, 250_000, 300_000)] == [False, False, True]
-    monkeypatch.setattr(slots_module, "_SLOW_SECONDS", -1)
-    slots.on_loop(250_000, int)
+    for _ in range(4):
+        slots.on_loop(250_000, take, 0.03)
     assert [slots.are_needed(size) for size in (2_000, 250_000)] == [False, True]
+    slots.on_loop(250_000, take, 60)
+    take(2.1)
+    assert not slots.are_needed(250_000)

@@ -14,7 +14,9 @@ T = TypeVar("T")
 _SLOTS = 2  # each may hold a whole message in memory, and competes with the loop for the interpreter
 _ALWAYS_QUICK = 8 * 1024
 _SLOW_SECONDS = 0.015
-_WARY_SECONDS = 2
+# Slow mail may take a twentieth of the loop's time, and a tenth of a second at once.
+_REST_FOR_A_SLOW_SECOND = 20
+_REST_OWED_UNNOTICED = 2
 
 
 class ScoringSlots:
@@ -25,11 +27,13 @@ class ScoringSlots:
         self._waiting: dict[str, dict[asyncio.Event, int]] = {}
         self._holders: set[str] = set()
         self._threads = ThreadPoolExecutor(_SLOTS)
-        self._wary_until = 0.0
+        self._rested_at = 0.0
 
     def are_needed(self, size: int) -> bool:
-        """A thread costs more than most messages do. So middling mail gets one only after some was slow."""
-        return size > LARGE or (size > _ALWAYS_QUICK and time.monotonic() < self._wary_until)
+        """A thread costs more than most messages do. So middling mail gets one only while much is slow."""
+        if size <= _ALWAYS_QUICK:
+            return False
+        return size > LARGE or self._rested_at - time.monotonic() > _REST_OWED_UNNOTICED
 
     def on_loop(self, size: int, work: Callable[..., T], *arguments: Any) -> T:
         return work(*arguments) if size <= _ALWAYS_QUICK else self._timed(work, *arguments)
@@ -58,8 +62,10 @@ class ScoringSlots:
     def _timed(self, work: Callable[..., T], *arguments: Any) -> T:
         started = time.thread_time()
         result = work(*arguments)
-        if time.thread_time() - started > _SLOW_SECONDS:
-            self._wary_until = time.monotonic() + _WARY_SECONDS
+        if (spent := time.thread_time() - started) > _SLOW_SECONDS:
+            now = time.monotonic()
+            rested_at = max(self._rested_at, now) + _REST_FOR_A_SLOW_SECOND * spent
+            self._rested_at = min(rested_at, now + 2 * _REST_OWED_UNNOTICED)
         return result
 
     def _hand_out(self) -> None:
