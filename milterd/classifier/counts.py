@@ -132,15 +132,12 @@ class SketchedCounts:
     """
 
     ROWS = 1 << 20
-    _ROW_BITS = np.array(ROWS - 1, np.intp)
 
     def __init__(self, counts: Counts | None = None) -> None:
         self.counts = np.zeros((self.ROWS, 2), np.int32) if counts is None else counts
 
     def rows(self, keys: Keys) -> _Slots:
-        rows = keys.astype(np.intp)
-        rows &= self._ROW_BITS
-        return rows
+        return (keys & (self.ROWS - 1)).astype(np.intp)
 
     def get(self, rows: _Slots) -> Counts:
         return self.counts.take(rows, axis=0)

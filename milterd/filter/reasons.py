@@ -38,7 +38,7 @@ def plain_reasons(reading: Reading, verdict: Verdict) -> list[PlainReason]:
         moved = "to" if score.correction > 0 else "out of"
         found.append((score.correction, f"It is much like a message that you moved {moved} Junk"))
     found.sort(key=lambda reason: -abs(reason[0]))
-    return [(round(10 * term) / 10, text) for term, text in found[:_MOST] if abs(term) >= _LEAST_LOG_ODDS]
+    return [(round(term, 1), text) for term, text in found[:_MOST] if abs(term) >= _LEAST_LOG_ODDS]
 
 
 def _name(mark: Mark, reading: Reading) -> str:

@@ -72,9 +72,9 @@ class Senders:
         site = self._preferences.get("", _USUAL)
         own = self._preferences.get(user or "", site)
         usual = self._config.bayes.threshold
-        threshold = site.threshold if own.threshold is None else own.threshold
+        threshold = next(one for one in (own.threshold, site.threshold, usual) if one is not None)
         odds, chance = score.log_odds, probability(score.log_odds)
-        flagged = chance > (usual if threshold is None else threshold)
+        flagged = chance > threshold
         results, address = reading.results, reading.message.sender[1]
         if chance <= usual:  # what is noticed holds for every user
             self.carriers.watch(results, address)

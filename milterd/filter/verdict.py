@@ -30,7 +30,7 @@ class Reading:
         return self.message.identity
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Verdict:
     probability: float
     log_odds: float

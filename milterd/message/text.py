@@ -53,7 +53,6 @@ _UNKNOWN, _UNSEEN, _RESPELLED, _JOINS, _STRAY, _CASED, _CHEROKEE, _NO_SPACES, _A
 )
 _NEEDS = np.full(0x20001, _UNKNOWN, np.uint16)
 _NEEDS[-1] = _UNSEEN | _RESPELLED  # stands for all later characters, of which only the tags need a step
-_NEEDS[0x4E00:0x9FA6] = _NO_SPACES | _OTHER_LETTER  # Chinese characters, too many to meet one by one
 _KNOWN_FORMS = dict.fromkeys(range(0xE0000, 0xE1000), "")
 _FEW_RESPELLED = 24
 
@@ -215,6 +214,7 @@ def _unmixed(text: str, needs: NDArray[np.uint16]) -> str:
     if not len(seams):
         return text
     gaps = np.concatenate([[-1], (letters == 0).nonzero()[0], [len(text)]])
+    # Not `np.unique`, whose first call stalls a message while it imports numpy.ma.
     after = np.bincount(gaps.searchsorted(seams)).nonzero()[0][:_MOST_MIXED_WORDS]
     pieces, done = list[str](), 0
     for start, end in zip((gaps[after - 1] + 1).tolist(), gaps[after].tolist(), strict=True):

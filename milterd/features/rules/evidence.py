@@ -136,7 +136,7 @@ class Evidence:
             if name in headers:
                 found |= headers[name]
                 if name in self._header_patterns:
-                    found |= self._header_patterns[name].search_value(value)
+                    found |= self._header_patterns[name].search(value)
         if message.links:
             found |= self.in_links(message.links)
         if message.attachments:
@@ -168,7 +168,7 @@ class Evidence:
         found = 0
         for key, attribute in attributes.items():
             if patterns := self._patterns.get(key):
-                found |= patterns.search_value("\n".join(set(map(attrgetter(attribute), items))))
+                found |= patterns.search("\n".join(set(map(attrgetter(attribute), items))))
         return found
 
 

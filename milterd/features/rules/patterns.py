@@ -5,7 +5,6 @@ import re
 import re2
 
 from milterd.errors import MilterdError
-from milterd.message.memo import Memo
 
 # For one Set's program and its cache of DFA states, which grows only as mail needs it.
 _MEMORY = 64 << 20
@@ -35,8 +34,6 @@ class PatternSet:
         # A Set that runs out of memory reports no match. This one always matches, so that we can tell.
         self._set.Add(r"\z")
         self._bits = [0]
-        #: Like `search`, for values that often come again, such as a header or a message's hosts.
-        self.search_value = Memo(self.search).__getitem__
 
     def add_written(self, pattern: str, bits: int) -> None:
         """Add a pattern that a person wrote. ValueError says what is wrong with it."""

@@ -62,7 +62,6 @@ class MilterCodec:
         self._unread = bytearray()
         self._needed = 0
         self._version = self._actions = self._flags = 0
-        self._answered: frozenset[int] = frozenset()  # the steps that the MTA waits on
         self._connect = b""
         self._macros: dict[bytes, bytes] = {}  # by stage, unparsed until asked for
 
@@ -73,23 +72,23 @@ class MilterCodec:
             if len(self._unread) < self._needed:
                 return None
             data = bytes(self._unread)
-        at, size, ended = 0, len(data), None
+        at, ended = 0, None
         self._needed = _PREFIX.size
-        while at + 5 <= size and not ended and not self.has_quit:
+        while len(data) - at >= _PREFIX.size and not ended and not self.has_quit:
             length, command = _PREFIX.unpack_from(data, at)
             if not 0 < length <= MAX_PACKET:
                 raise ProtocolError(f"a packet of {length} bytes")
             if command != _OPTIONS and not self._version:
                 raise ProtocolError("a command before the negotiation")
             end, count = at + 4 + length, 1
-            if end > size:
+            if end > len(data):
                 self._needed = end - at
                 break
             if command == _HEADER:
                 end, count = self._take_headers(data, at)
             else:
                 ended = self._step(command, data[at + 5 : end])
-            if command in self._answered:
+            if command in _NO_REPLY and not self._flags & _NO_REPLY[command]:
                 self.replies += _CONTINUE * count
             at = end
         self._unread[:] = data[at:]
@@ -139,8 +138,7 @@ class MilterCodec:
         if self.transaction:
             self.transaction.content.close()
         self.transaction = None
-        if self._macros:
-            self._macros = {stage: pairs for stage, pairs in self._macros.items() if stage in (b"C", b"H")}
+        self._macros = {stage: pairs for stage, pairs in self._macros.items() if stage in (b"C", b"H")}
 
     def _step(self, command: int, data: bytes) -> Transaction | None:
         if command == _OPTIONS:
@@ -179,7 +177,6 @@ class MilterCodec:
             raise ProtocolError(f"version {version}")
         agreed = min(version, 6), actions & (_MAY_ADD | _MAY_CHANGE), flags & _WANTED
         self._version, self._actions, self._flags = agreed
-        self._answered = _answered_steps(self._flags)
         self._reply(b"O", _THREE_NUMBERS.pack(*agreed))
 
     def _current(self) -> Transaction:
@@ -216,11 +213,6 @@ class MilterCodec:
 
     def _reply(self, code: bytes, data: bytes = b"") -> None:
         self.replies += _NUMBER.pack(len(data) + 1) + code + data
-
-
-@cache
-def _answered_steps(flags: int) -> frozenset[int]:
-    return frozenset(step for step, flag in _NO_REPLY.items() if not flags & flag)
 
 
 @cache
