@@ -5,7 +5,6 @@ sessions end by themselves: Postfix would deliver the rest of a session unscored
 """
 
 import asyncio
-import gc
 import signal
 import socket
 import time
@@ -17,6 +16,7 @@ import uvloop
 from milterd.config.endpoint import Endpoint
 from milterd.daemon.preflight import CheckedConfig
 from milterd.daemon.upkeep import Upkeep
+from milterd.message.memo import collect_garbage_rarely
 from milterd.metrics import Meter
 from milterd.transport import Scanner, open_door
 
@@ -38,8 +38,7 @@ def run_worker(
     scanner = Scanner(checked.config, None, meter, checked.mailboxes)
     upkeep = Upkeep(checked, scanner, may_create=may_create)
     upkeep.has_tried.wait(_STORE_WAIT_SECONDS)
-    gc.freeze()  # what is loaded by now stays, so collections need not walk it
-    gc.set_threshold(20_000)  # reading makes few cycles, but fills caches that each collection would walk
+    collect_garbage_rarely()
     uvloop.new_event_loop().run_until_complete(_serve(checked, scanner, sockets, supervisor))
     upkeep.stop()
 

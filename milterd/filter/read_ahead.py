@@ -1,6 +1,5 @@
 """Read many messages on several cores. Reading costs far more than learning, and needs no order."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -15,6 +14,7 @@ from typing import TypeVar
 
 from milterd.errors import MilterdError
 from milterd.filter.verdict import Reading
+from milterd.message.memo import collect_garbage_rarely
 
 Tag = TypeVar("Tag")
 
@@ -69,8 +69,7 @@ def _next_chunk(mail: Iterator[tuple[Tag, bytes]]) -> list[tuple[Tag, bytes]]:
 def _begin(read: Callable[[bytes], Reading]) -> None:
     global _read
     _read = read
-    gc.freeze()
-    gc.set_threshold(50_000)  # reading makes few cycles, but fills caches that each collection would walk
+    collect_garbage_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

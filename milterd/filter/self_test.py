@@ -4,9 +4,9 @@ Its mark is made with the store's key. Otherwise any sender could copy it, to ge
 history.
 """
 
-import hashlib
 import hmac
 
+from milterd.filter.stamp import sign
 from milterd.message.read import Message
 
 SELF_TEST_HEADER = "X-Milterd-Self-Test"
@@ -15,8 +15,7 @@ _NAME = SELF_TEST_HEADER.lower()
 
 
 def self_test_mark(secret: bytes, message_id: str) -> str:
-    text = message_id.encode(errors="replace")
-    return hashlib.blake2b(text, key=secret, person=b"self-test", digest_size=12).hexdigest()
+    return sign(secret, b"self-test", message_id)
 
 
 def is_self_test(secret: bytes, message: Message) -> bool:

@@ -49,7 +49,7 @@ def write_stamp(secret: bytes, identity: bytes, flagged: bool, results: Results)
             text += " aligned"
         if detail:
             text += f" why={detail}"
-    return f"{text} s={_signature(secret, identity, text)}"
+    return f"{text} s={sign(secret, identity, text)}"
 
 
 def read_stamp(secret: bytes, message: Message) -> Stamp | None:
@@ -58,7 +58,7 @@ def read_stamp(secret: bytes, message: Message) -> Stamp | None:
     stamps = [found.groups() for found in matches if found]
     for identity in _identities(message) if stamps else ():
         for text, delivery_id, verdict, results, signature in stamps:
-            if hmac.compare_digest(signature, _signature(secret, identity, text)):
+            if hmac.compare_digest(signature, sign(secret, identity, text)):
                 return Stamp(delivery_id, verdict == "flagged", _read_results(results))
     return None
 
@@ -82,5 +82,5 @@ def _identities(message: Message) -> Iterator[bytes]:
         yield read_message(b"".join(replace_headers(message.raw, added, ()))).identity
 
 
-def _signature(secret: bytes, identity: bytes, text: str) -> str:
+def sign(secret: bytes, identity: bytes, text: str) -> str:
     return hashlib.blake2b(identity + text.encode(), key=secret, digest_size=12).hexdigest()

@@ -1,5 +1,6 @@
 """A cache for what is worked out from short pieces of mail, such as a header's name or a tag."""
 
+import gc
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -22,3 +23,9 @@ class Memo(dict[str, Value]):
                 self.clear()
             self[key] = value
         return value
+
+
+def collect_garbage_rarely() -> None:
+    """For a process that reads much mail: that makes few cycles, but fills caches that collections walk."""
+    gc.freeze()  # what is loaded by now stays
+    gc.set_threshold(20_000)
