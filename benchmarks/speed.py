@@ -173,7 +173,9 @@ def _lesson_spread(store: Path) -> str:
 def memory(bench: Bench) -> Iterator[str]:
     """One worker. Target: under 150 MB; bounded by a setting; flat over 200,000 messages."""
     for mail in bench.workloads:
-        yield f"{mail.name}: {mail.costs['milter'].memory}"
+        with servers.milterd(mail.store) as server:  # alone, or other daemons would share its pages
+            used = load(server, mail.unseen()).memory
+        yield f"{mail.name}: {used}"
     for limit in (4, 64):
         with servers.milterd(bench.large_store, store=f"personal_memory_mb = {limit}") as server:
             used = load(server, _fresh(WARM_UP + bench.users), _everyone(bench)).memory

@@ -61,7 +61,9 @@ def load(
     return in_turns([(server, queue)], len(queue))[0]
 
 
-def in_turns(sides: Sequence[Side], turn: int = TURN, settle: Callable[[], object] = tuple) -> list[Cost]:
+def in_turns(
+    sides: Sequence[Side], turn: int = TURN, settle: Callable[[], object] = lambda: None
+) -> list[Cost]:
     """Each side gets `turn` messages at a time, so that a machine whose speed drifts slows all alike.
 
     `settle` waits until all that was sent has been filtered.
