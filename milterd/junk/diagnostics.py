@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from milterd.addresses import Mailboxes
 from milterd.config import Config
 from milterd.config.durations import HOUR
 from milterd.junk.accounts import Accounts
+from milterd.junk.connection import MailboxError
 from milterd.junk.folders import Role, display_name, is_inbox
 from milterd.junk.imap import open_session
 from milterd.junk.learner import imap_settings
@@ -43,21 +45,36 @@ def check_login(accounts: Accounts, login: str) -> SpecialFolders:
     return SpecialFolders(named(Role.JUNK), named(Role.TRASH))
 
 
-def find_message(accounts: Accounts, login: str, message_id: str) -> list[FiledCopy]:
-    """Its copies in the inbox, and in every folder that is Junk or is named like it."""
-    found = []
+def await_message(accounts: Accounts, login: str, message_id: str, seconds: float) -> list[FiledCopy]:
+    """Its copies in the inbox, and in every folder that is Junk or is named like it. Empty if none comes.
+
+    The delivery may be creating Junk at this moment, and Dovecot then shows a folder that is half made.
+    So only an error that lasts is raised.
+    """
+    deadline, pause = time.monotonic() + seconds, 0.1
+    while time.monotonic() < deadline:
+        with suppress(MailboxError):
+            if found := _copies(accounts, login, message_id):
+                return found
+        time.sleep(pause := min(2 * pause, 3))
+    return _copies(accounts, login, message_id)
+
+
+def _copies(accounts: Accounts, login: str, message_id: str) -> list[FiledCopy]:
     with open_session(accounts, login) as session:
         listing, roles = session.folders(accounts.settings)
-        subscribed = session.subscribed()
+        found = []
         for folder in listing:
-            name, role = folder.name, roles[folder.name]
-            if folder.counters and (is_inbox(name) or role in (Role.JUNK, Role.IGNORED)):
+            name = folder.name
+            if folder.counters and (is_inbox(name) or roles[name] in (Role.JUNK, Role.IGNORED)):
                 session.examine(name, folder.counters.validity)
-                found += [
-                    FiledCopy(display_name(name), role is Role.JUNK, name in subscribed, copy.header)
-                    for copy in session.summaries(session.with_message_id(message_id), headers=True)
-                ]
-    return found
+                copies = session.summaries(session.with_message_id(message_id), headers=True)
+                found += [(name, copy.header) for copy in copies]
+        subscribed = session.subscribed()  # last, since a new folder is subscribed before mail enters it
+    return [
+        FiledCopy(display_name(name), roles[name] is Role.JUNK, name in subscribed, header)
+        for name, header in found
+    ]
 
 
 def stuck_mailboxes(config: Config, store: Store, logins: Iterable[str]) -> list[tuple[str, str]]:

@@ -1,12 +1,13 @@
 """Logins, TLS, and servers that are not like the default Dovecot."""
 
 import dataclasses
+import itertools
 import logging
 import re
 import socket
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import pytest
 
@@ -14,8 +15,8 @@ from milterd.config.imap import Command, ImapSettings
 from milterd.junk import changes, connection
 from milterd.junk.accounts import Accounts
 from milterd.junk.connection import MailboxError
-from milterd.junk.diagnostics import SpecialFolders, check_login, find_message
-from milterd.junk.imap import open_session
+from milterd.junk.diagnostics import SpecialFolders, await_message, check_login
+from milterd.junk.imap import ImapSession, open_session
 from tests.rigs.dovecot import PASSWORD, Dovecot
 from tests.rigs.learning import HAM_CORRECTION, SPAM_CORRECTION
 from tests.rigs.ports import wait_for
@@ -247,9 +248,30 @@ def test_a_message_is_found_by_its_id(site):
     site.deliver(flagged=True)
     raw = site.deliver(flagged=True)
     message_id = re.search("Message-ID: (.*)\r", raw.decode())[1]
-    [found] = find_message(Accounts(site.config.imap), site.user, message_id)
+    [found] = await_message(Accounts(site.config.imap), site.user, message_id, 0)
     assert (found.folder, found.is_junk, found.is_subscribed) == ("Junk", True, False)
     assert message_id.encode() in found.headers
+
+
+@pytest.mark.parametrize("lasts", [False, True])
+def test_a_folder_that_is_made_anew_while_a_message_is_awaited_is_an_error_only_if_that_lasts(
+    site, monkeypatch, lasts
+):
+    """As when the first spam creates Junk: a look in that instant gets a UIDVALIDITY that then changes."""
+    raw, listing, looks = site.deliver(flagged=True), ImapSession.listing, itertools.count()
+    message_id = re.search("Message-ID: (.*)\r", raw.decode())[1]
+
+    def listing_then_renewal(session):
+        folders, look = listing(session), next(looks)
+        if lasts or look == 0:
+            validity = str(2_000_000_000 + look)
+            site.dovecot.doveadm("mailbox", "update", "-u", site.user, "--uid-validity", validity, "Junk")
+        return folders
+
+    monkeypatch.setattr(ImapSession, "listing", listing_then_renewal)
+    with pytest.raises(MailboxError, match="was replaced") if lasts else nullcontext():
+        [found] = await_message(Accounts(site.config.imap), site.user, message_id, 0.1)
+        assert found.is_junk
 
 
 def test_literal_names_are_read_and_a_line_end_in_one_is_never_sent_back(tmp_path):

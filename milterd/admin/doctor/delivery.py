@@ -5,7 +5,6 @@ import email.policy
 import email.utils
 import shlex
 import smtplib
-import time
 from email.message import EmailMessage
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from milterd.config.endpoint import Endpoint
 from milterd.errors import ConfigError, MilterdError, StoreError
 from milterd.filter.self_test import SELF_TEST_HEADER, self_test_mark
 from milterd.junk.accounts import Accounts
-from milterd.junk.diagnostics import FiledCopy, check_login, find_message
+from milterd.junk.diagnostics import FiledCopy, await_message, check_login
 from milterd.store import Store
 
 _SUBJECT = "test message"
@@ -49,7 +48,7 @@ def follow_test_message(config: Config, address: str, via: str | None) -> Findin
         login = next((one for one in accounts.logins if mailbox(one) == mailbox(address)), mailbox(address))
         check_login(accounts, login)  # first, so that nothing is sent to a stranger
         return _send(server, message) or _judge(
-            config, login, _wait_for(accounts, login, message["Message-ID"])
+            config, login, await_message(accounts, login, message["Message-ID"], _WAIT_SECONDS)
         )
     except MilterdError as error:
         return _fault(f"the mailbox of {address} cannot be read: {error}", imap_fix(config.imap, error))
@@ -91,13 +90,6 @@ def _send(server: Endpoint, message: EmailMessage) -> Finding | None:
     except OSError as error:
         return _fault(f"cannot reach {server}: {error.strerror or error}", "start Postfix, or give --via")
     return None
-
-
-def _wait_for(accounts: Accounts, login: str, message_id: str) -> list[FiledCopy]:
-    deadline, pause = time.monotonic() + _WAIT_SECONDS, 0.1
-    while not (found := find_message(accounts, login, message_id)) and time.monotonic() < deadline:
-        time.sleep(pause := min(2 * pause, 3))
-    return found
 
 
 def _judge(config: Config, login: str, copies: list[FiledCopy]) -> Finding:
