@@ -13,6 +13,7 @@ from pathlib import Path
 from string import Template
 
 import psutil
+from publicsuffixlist import PSLFILE
 
 from benchmarks.clients import BenchmarkError
 from tests.rigs.ports import free_port, is_listening, wait_for
@@ -112,7 +113,9 @@ def rspamd(folder: Path, lessons: Iterable[tuple[bool, bytes]]) -> Iterator[Serv
         resolver.bind(("127.0.0.1", 0))
         template = Template(Path(__file__).with_name("rspamd.conf").read_text())
         config = folder / "rspamd.conf"
-        config.write_text(template.safe_substitute(ports, folder=folder, dns=resolver.getsockname()[1]))
+        # Our own Public Suffix List, since each release of Debian keeps rspamd's in another place.
+        places = {"folder": folder, "suffixes": PSLFILE, "dns": resolver.getsockname()[1]}
+        config.write_text(template.substitute(ports | places))
         redis = [
             "redis-server",
             "--bind",
