@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
-from itertools import islice
 from typing import TypeVar
 
 from milterd.errors import MilterdError
@@ -18,7 +17,7 @@ from milterd.message.memo import collect_garbage_rarely
 
 Tag = TypeVar("Tag")
 
-_READ_HERE_FIRST = 300  # a short run is not worth a process
+_BYTES_READ_HERE = 1 << 20  # a short run is not worth a process
 _MOST_PROCESSES = 4  # the one that learns cannot keep up with more
 _CHUNK_MESSAGES = 32
 _CHUNK_BYTES = 4 << 20
@@ -33,28 +32,28 @@ def read_ahead(
     waiting, processes = iter(mail), min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
     # After a fork, a lock that another thread held would stay locked.
     may_fork = may_fork and processes > 1 and threading.active_count() == 1
-    for tag, raw in islice(waiting, _READ_HERE_FIRST if may_fork else None):
+    size = 0
+    for tag, raw in waiting:
         yield tag, read(raw)
-    if may_fork:
-        try:
+        if may_fork and (size := size + len(raw)) > _BYTES_READ_HERE:
             yield from _read_in_processes(read, waiting, processes)
-        except BrokenProcessPool:
-            raise MilterdError("a process that was reading the mail died; is memory short?") from None
 
 
 def _read_in_processes(
     read: Callable[[bytes], Reading], mail: Iterator[tuple[Tag, bytes]], processes: int
 ) -> Iterator[tuple[Tag, Reading]]:
     pending: deque[tuple[list[Tag], Future[list[Reading]]]] = deque()
-    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _begin, (read,)) as pool:
-        while (chunk := _next_chunk(mail)) or pending:
-            if chunk:
-                pending.append(
-                    ([tag for tag, _ in chunk], pool.submit(_read_chunk, [raw for _, raw in chunk]))
-                )
-            if not chunk or len(pending) > 2 * processes:
-                tags, readings = pending.popleft()
-                yield from zip(tags, readings.result(), strict=True)
+    try:
+        with ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _begin, (read,)) as pool:
+            while (chunk := _next_chunk(mail)) or pending:
+                if chunk:
+                    raws = [raw for _, raw in chunk]
+                    pending.append(([tag for tag, _ in chunk], pool.submit(_read_chunk, raws)))
+                if not chunk or len(pending) > 2 * processes:
+                    tags, readings = pending.popleft()
+                    yield from zip(tags, readings.result(), strict=True)
+    except BrokenProcessPool:
+        raise MilterdError("a process that was reading the mail died; is memory short?") from None
 
 
 def _next_chunk(mail: Iterator[tuple[Tag, bytes]]) -> list[tuple[Tag, bytes]]:

@@ -11,7 +11,7 @@ from milterd.filter import Filter, read_ahead
 
 @pytest.fixture(autouse=True)
 def forking_early(monkeypatch):
-    monkeypatch.setattr(read_ahead, "_READ_HERE_FIRST", 3)
+    monkeypatch.setattr(read_ahead, "_BYTES_READ_HERE", 10_000)
     monkeypatch.setattr(read_ahead, "_CHUNK_MESSAGES", 4)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
     monkeypatch.setattr(threading, "active_count", lambda: 1)
@@ -28,7 +28,9 @@ def test_other_processes_give_the_same_readings_in_the_same_order():
     assert not found[-1][1].message.text, "it was read elsewhere"
 
 
-def test_the_death_of_a_reading_process_is_an_error(monkeypatch):
-    monkeypatch.setattr(read_ahead, "_READ_HERE_FIRST", 0)
+def test_the_death_of_a_reading_process_is_an_error():
+    parent = os.getpid()
     with pytest.raises(MilterdError, match="died"):
-        list(read_ahead.read_ahead(lambda raw: os._exit(1), [(0, b"")]))
+        list(
+            read_ahead.read_ahead(lambda raw: os.getpid() == parent or os._exit(1), [(0, bytes(20_000))] * 2)
+        )
