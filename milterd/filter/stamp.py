@@ -8,7 +8,7 @@ keeps whatever its sender wrote. Format 1 is the same, with DKIM as its only res
 
 import hashlib
 import hmac
-import random
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,8 +39,7 @@ class Stamp:
 
 
 def write_stamp(secret: bytes, identity: bytes, flagged: bool, results: Results) -> str:
-    # The id only tells copies apart. It need not be secret, since the stamp is signed.
-    text = f"v=2 id={random.getrandbits(64):016x} verdict={'flagged' if flagged else 'passed'}"
+    text = f"v=2 id={os.urandom(8).hex()} verdict={'flagged' if flagged else 'passed'}"
     for name, (word, domain, aligned, detail) in results.items():
         text += f" {name}={word}"
         if _PLAIN_DOMAIN.fullmatch(domain):
