@@ -36,24 +36,27 @@ def read_ahead(
     for tag, raw in waiting:
         yield tag, read(raw)
         if may_fork and (size := size + len(raw)) > _BYTES_READ_HERE:
-            yield from _read_in_processes(read, waiting, processes)
+            break
+    else:
+        return
+    try:
+        yield from _read_in_processes(read, waiting, processes)
+    except BrokenProcessPool:
+        raise MilterdError("a process that was reading the mail died; is memory short?") from None
 
 
 def _read_in_processes(
     read: Callable[[bytes], Reading], mail: Iterator[tuple[Tag, bytes]], processes: int
 ) -> Iterator[tuple[Tag, Reading]]:
     pending: deque[tuple[list[Tag], Future[list[Reading]]]] = deque()
-    try:
-        with ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _begin, (read,)) as pool:
-            while (chunk := _next_chunk(mail)) or pending:
-                if chunk:
-                    raws = [raw for _, raw in chunk]
-                    pending.append(([tag for tag, _ in chunk], pool.submit(_read_chunk, raws)))
-                if not chunk or len(pending) > 2 * processes:
-                    tags, readings = pending.popleft()
-                    yield from zip(tags, readings.result(), strict=True)
-    except BrokenProcessPool:
-        raise MilterdError("a process that was reading the mail died; is memory short?") from None
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _begin, (read,)) as pool:
+        while (chunk := _next_chunk(mail)) or pending:
+            if chunk:
+                raws = [raw for _, raw in chunk]
+                pending.append(([tag for tag, _ in chunk], pool.submit(_read_chunk, raws)))
+            if not chunk or len(pending) > 2 * processes:
+                tags, readings = pending.popleft()
+                yield from zip(tags, readings.result(), strict=True)
 
 
 def _next_chunk(mail: Iterator[tuple[Tag, bytes]]) -> list[tuple[Tag, bytes]]:
