@@ -25,7 +25,7 @@ def domain_of(address: str) -> str:
 
 def author_domains(message: Message) -> list[str]:
     """Every domain in From. Honest mail has one; of several, nobody can say which a reader is shown."""
-    values = [value for name, value in message.all_headers if name == "from"]
+    values = message.all_values("from")
     addresses = [message.sender[1]]
     if len(values) > 1 or (values and values[0].count("@") > 1):
         addresses += [address for _, address in mailboxes_in(values)]

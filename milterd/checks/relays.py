@@ -64,7 +64,7 @@ def find_client(envelope: Envelope, message: Message, relays: Sequence[Network])
 
 def received_headers(message: Message) -> list[str]:
     """Newest first."""
-    return [value for name, value in message.all_headers if name == "received"][:MOST_HOPS]
+    return message.all_values("received")[:MOST_HOPS]
 
 
 def read_hop(received: str) -> Client | None:

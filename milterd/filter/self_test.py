@@ -19,7 +19,7 @@ def self_test_mark(secret: bytes, message_id: str) -> str:
 
 
 def is_self_test(secret: bytes, message: Message) -> bool:
-    mark = dict(message.all_headers).get(_NAME)
-    if not mark or not mark.isascii():  # `compare_digest` takes no other text
+    marks = message.all_values(_NAME)
+    if not marks or not marks[-1].isascii():  # `compare_digest` takes no other text
         return False
-    return hmac.compare_digest(mark, self_test_mark(secret, message.header("message-id")))
+    return hmac.compare_digest(marks[-1], self_test_mark(secret, message.header("message-id")))

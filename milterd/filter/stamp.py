@@ -52,7 +52,7 @@ def write_stamp(secret: bytes, identity: bytes, flagged: bool, results: Results)
 
 
 def read_stamp(secret: bytes, message: Message) -> Stamp | None:
-    values = [value for name, value in message.all_headers if name == "x-milterd-stamp"][:_MOST_STAMPS]
+    values = message.all_values("x-milterd-stamp")[:_MOST_STAMPS]
     matches = (_STAMP.fullmatch(" ".join(value[: 2 * _LONGEST_STAMP].split())) for value in values)
     stamps = [found.groups() for found in matches if found]
     for identity in _identities(message) if stamps else ():

@@ -79,7 +79,7 @@ class MailboxTeacher:
             delivered=was_delivered(raw),
             beside=self.beside,
             # The door removes a sender's copy of this header.
-            only_marked=stamp is not None and MARK_HEADER.lower() in dict(reading.message.all_headers),
+            only_marked=stamp is not None and bool(reading.message.all_values(MARK_HEADER.lower())),
         )
         teaching = judge(cause, provenance, flags)
         return teaching if isinstance(teaching, str) else Prepared(mail, teaching)

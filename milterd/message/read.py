@@ -55,6 +55,10 @@ class Message:
     def header(self, name: str) -> str:
         return self.first_headers.get(name, "")
 
+    def all_values(self, wanted: str) -> list[str]:
+        """Of every header with that name, as it came: ours and the site's too."""
+        return [value for name, value in self.all_headers if name == wanted]
+
 
 def read_message(raw: bytes) -> Message:
     traits: set[str] = set()
